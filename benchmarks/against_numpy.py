@@ -12,7 +12,7 @@ from work import STEP, Work, duration, report, require_agreement, seconds
 
 import saddlenet as sn
 from saddlenet._algorithms.adaptive_saddle_point import MAX_FULL_DIMENSION
-from saddlenet._kernels.vectors import REGISTER_LIMIT
+from saddlenet._kernels.compiler.vectors import REGISTER_LIMIT
 
 DUAL_RADIUS = 1e-4  # it binds on most links
 on_one_thread = ThreadpoolController().wrap(limits=1)  # NumPy is sometimes faster so

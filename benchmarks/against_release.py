@@ -22,7 +22,7 @@ FILES = str(BEIJING / "PRSA_*.csv")
 COLUMNS = {"site": "station", "time": "year,month,day,hour", "target": "PM2.5"}
 COLUMNS["features"] = "PM10,SO2,NO2,CO,O3,TEMP,PRES,DEWP,WSPM"
 READING = f"""
-import time, duckdb, saddlenet._tables
+import time, duckdb, saddlenet._data.files
 began = time.perf_counter()
 assert saddlenet.Stream.from_table({FILES!r}, **{COLUMNS}).census.rows_used == 383_589
 print(time.perf_counter() - began)

@@ -12,7 +12,7 @@ from forecast_cases import DATA, beijing_files
 from work import report
 
 import saddlenet as sn
-from saddlenet._kernels.evaluate import evaluate
+from saddlenet._kernels.seat.evaluate import evaluate
 from saddlenet._session.problem import pose
 from saddlenet._session.session import Session
 

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import saddlenet as sn
-from saddlenet._series.outline import Outline
+from saddlenet._tasks.forecasting.outline import Outline
 
 LONG = {"site": "site", "time": "time", "target": "y"}
 MADE = ["forecast", "low", "high"]

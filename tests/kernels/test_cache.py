@@ -10,10 +10,10 @@ import numba
 import pytest
 
 import saddlenet as sn
-from saddlenet._kernels import disk
-from saddlenet._kernels.cache import outer
-from saddlenet._kernels.inlined import InlinedLibrary
-from saddlenet._kernels.notice import announced
+from saddlenet._kernels.compiler import disk
+from saddlenet._kernels.compiler.cache import outer
+from saddlenet._kernels.compiler.inlined import InlinedLibrary
+from saddlenet._kernels.compiler.notice import announced
 
 ALGORITHM = """
 import saddlenet as sn

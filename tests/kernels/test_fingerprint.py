@@ -5,7 +5,7 @@ from types import ModuleType
 
 import pytest
 
-from saddlenet._kernels.fingerprint import UNSURE, digest
+from saddlenet._kernels.compiler.fingerprint import UNSURE, digest
 
 HEAD = "import collections, enum, functools, typing, numba, numpy as np\n"
 RETURNS = "\ndef kernel(): return "

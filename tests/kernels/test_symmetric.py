@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import saddlenet as sn
-from saddlenet._kernels.symmetric import blend, scratch
+from saddlenet._kernels.linalg.symmetric import blend, scratch
 
 FIELD = sn.SYMMETRIC.diagonal_unless("full")
 

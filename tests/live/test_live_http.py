@@ -10,7 +10,7 @@ from commands import saddlenet
 from prometheus_client.parser import text_string_to_metric_families
 
 import saddlenet as sn
-from saddlenet._live.store import Store
+from saddlenet._live.site.store import Store
 
 
 def ask(agent, route, body=None, **headers):

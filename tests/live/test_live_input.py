@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import saddlenet as sn
 from saddlenet._cli.app import execute
-from saddlenet._live.lines import GrowingFile, StandardInput
-from saddlenet._rows.clock import Clock
+from saddlenet._data.rules.clock import Clock
+from saddlenet._live.input.lines import GrowingFile, StandardInput
 
 
 def drain(lines):

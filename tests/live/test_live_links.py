@@ -8,8 +8,8 @@ import pytest
 from commands import saddlenet, summary
 
 import saddlenet as sn
-from saddlenet._live import wire
-from saddlenet._live.engines import Engines
+from saddlenet._live.site.engines import Engines
+from saddlenet._live.transport import wire
 from saddlenet._session.problem import pose
 from saddlenet._session.session import Session
 

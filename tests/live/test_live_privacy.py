@@ -7,7 +7,7 @@ import pytest
 from commands import saddlenet
 
 import saddlenet as sn
-from saddlenet._live.engines import Engines
+from saddlenet._live.site.engines import Engines
 from saddlenet._privacy import journal, noise
 
 AHEAD = "--ahead", "1,4", "--seasons", "3", "--lags", "1", "--features", "none"

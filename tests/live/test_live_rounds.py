@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 import saddlenet as sn
-from saddlenet._live.site import Site
+from saddlenet._live.site.site import Site
 
 
 def uneven(sites):

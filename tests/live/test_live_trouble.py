@@ -11,12 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import saddlenet as sn
-from saddlenet._live import repeats, site, wire
-from saddlenet._live.output_file import OutputFile
-from saddlenet._live.pace import Pace, Witness
-from saddlenet._live.rows import Record
-from saddlenet._live.screen import Screen
-from saddlenet._rows.schema import Column, Schema
+from saddlenet._data.rules.schema import Column, Schema
+from saddlenet._live.input import repeats
+from saddlenet._live.input.rows import Record
+from saddlenet._live.site import site
+from saddlenet._live.site.output_file import OutputFile
+from saddlenet._live.site.screen import Screen
+from saddlenet._live.transport import wire
+from saddlenet._live.transport.pace import Pace, Witness
 
 TRUTH = pytest.approx({"a": 3, "b": -2}, abs=0.1)
 

@@ -13,10 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import saddlenet as sn
-from saddlenet._live import neighbours, wire
 from saddlenet._live.config import read_config
-from saddlenet._live.terms import link_terms, shared_terms
-from saddlenet._live.wire import Kind
+from saddlenet._live.site import neighbours
+from saddlenet._live.transport import wire
+from saddlenet._live.transport.terms import link_terms, shared_terms
+from saddlenet._live.transport.wire import Kind
 
 PROCESS = 77
 

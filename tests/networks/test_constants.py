@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from saddlenet._base.errors import InputError
+from saddlenet._data.files.network_files import as_network
 from saddlenet._networks import GENERATORS, Network, distances
-from saddlenet._tables.network_files import as_network
 
 SPECS = [name for name in GENERATORS if name not in ("nearest", "directed-cycle")]
 
@@ -128,7 +128,7 @@ def test_drawn_networks_hold_nothing_of_size_n_squared(spec):
 
 def test_small_networks_need_numpy_alone():
     code = (
-        "import sys; from saddlenet._tables.network_files import as_network\n"
+        "import sys; from saddlenet._data.files.network_files import as_network\n"
         f"for spec in {SPECS}: as_network(spec, agents=200).facts()\n"
         "assert not {'scipy', 'networkx'} & set(sys.modules)"
     )

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from saddlenet._base.errors import InputError, SaddlenetWarning
-from saddlenet._tables.network_files import as_network
-from saddlenet._tables.network_files.positions import degrees, read_positions
+from saddlenet._data.files.network_files import as_network
+from saddlenet._data.files.network_files.positions import degrees, read_positions
 
 NAMES = ["007", "7", "Zürich"]
 GML = """graph [ node [ id 0 label "007" ] node [ id 1 label "7" ] node [ id 2 label "Zürich" ]

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from saddlenet._base.errors import InputError
-from saddlenet._tables.network_files import as_network
+from saddlenet._data.files.network_files import as_network
 
 pytestmark = pytest.mark.filterwarnings("error::saddlenet._base.errors.SaddlenetWarning")
 SITES = ["1", "2", "3", "7"]

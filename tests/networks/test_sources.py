@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array, csr_matrix
 
 from saddlenet._base.errors import InputError, SaddlenetWarning
+from saddlenet._data.files.network_files import as_network
 from saddlenet._networks.links import from_pairs, part_labels
-from saddlenet._tables.network_files import as_network
 
 PATH = [[0, 1, 0], [1, 0, 1], [0, 1, 0]]
 TOWNS = [("Brest", "Rennes"), ("Rennes", "Nantes"), ("Nantes", "Vannes")]

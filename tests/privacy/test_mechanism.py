@@ -11,11 +11,11 @@ from hypothesis.extra.numpy import arrays
 from private_rows import BUDGET, rows, write
 
 import saddlenet as sn
+from saddlenet._data.files import TableOptions
 from saddlenet._privacy import noise, units
 from saddlenet._privacy.budget import as_budget, noise_multiplier
 from saddlenet._privacy.public import open_privately
 from saddlenet._privacy.releases import Sums
-from saddlenet._tables import TableOptions
 
 
 def spent(multiplier, delta):

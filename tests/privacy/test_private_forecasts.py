@@ -14,8 +14,8 @@ from saddlenet._forecast.backtest import Backtest
 from saddlenet._forecast.problem import pose_forecast
 from saddlenet._privacy import noise
 from saddlenet._privacy.releases import Sums
-from saddlenet._series.forecaster import Forecaster
-from saddlenet._series.plain_samples import PlainSamples
+from saddlenet._tasks.forecasting.forecaster import Forecaster
+from saddlenet._tasks.forecasting.plain_samples import PlainSamples
 
 SMALL = {"ahead": (1, 4), "seasons": 3, "lags": 1}
 FLAGS = "--wide --time t --ahead 1,4 --seasons 3 --lags 1"

@@ -10,10 +10,10 @@ import pytest
 from commands import saddlenet, summary
 
 from saddlenet import InputError, SaddlenetWarning
-from saddlenet._rows.clock import Clock
-from saddlenet._rows.encoder import RowEncoder
-from saddlenet._rows.schema import Column, Schema
-from saddlenet._tables import paging
+from saddlenet._data.files import paging
+from saddlenet._data.rules.clock import Clock
+from saddlenet._data.rules.encoder import RowEncoder
+from saddlenet._data.rules.schema import Column, Schema
 
 START = datetime(2025, 2, 1)
 HOURLY = Clock(("t",), START.isoformat(), "1h")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from saddlenet import InputError
-from saddlenet._tables import TableOptions, load_readings
+from saddlenet._data.files import TableOptions, load_readings
 
 NAN = np.nan
 

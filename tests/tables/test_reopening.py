@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from saddlenet import InputError, SaddlenetWarning
-from saddlenet._tables import reopen_table
+from saddlenet._data.files import reopen_table
 
 TEXT = "s,t,x,y\n" + "".join(
     f"{s},{t},{t + k},{t}\n" for t in (1, 2, 4) for k, s in enumerate("ab")

@@ -11,10 +11,10 @@ import pandas as pd
 import pytest
 
 from saddlenet import InputError, SaddlenetWarning
-from saddlenet._rows.cells import CellRules
-from saddlenet._rows.encoder import RowEncoder
-from saddlenet._tables import Schema, cell_sql, predicting
-from saddlenet._tables.database import open_database
+from saddlenet._data.files import Schema, cell_sql, predicting
+from saddlenet._data.files.database import open_database
+from saddlenet._data.rules.cells import CellRules
+from saddlenet._data.rules.encoder import RowEncoder
 
 TEXT = "s,t,x,y\n" + "".join(f"{s},{t},{t * t},{3 * t + 7}\n" for t in range(4) for s in "ab")
 

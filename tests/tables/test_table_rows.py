@@ -10,7 +10,7 @@ import pytest
 import saddlenet as sn
 from saddlenet import InputError, SaddlenetWarning
 from saddlenet._base.csv import write_csv
-from saddlenet._rows.prediction_log import log_lines
+from saddlenet._data.rules.prediction_log import log_lines
 
 
 def test_skipped_rows_are_counted_by_site_and_reason(load):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from saddlenet import InputError, SaddlenetWarning
-from saddlenet._tables import paging, predict_table, reopen_table
+from saddlenet._data.files import paging, predict_table, reopen_table
 
 WIDE = {"wide": True, "target": None, "time": "t"}
 pytestmark = pytest.mark.filterwarnings("error::saddlenet._base.errors.SaddlenetWarning")

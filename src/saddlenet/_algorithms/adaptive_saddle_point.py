@@ -12,7 +12,15 @@ from saddlenet._algorithms.prior import caution_for, ridge
 from saddlenet._algorithms.setting import Setting
 from saddlenet._algorithms.wall import meet_wall, nearest, wall_constants
 from saddlenet._base.types import Floats
-from saddlenet._kernels.symmetric import add_to, blend, diagonal, factor, scratch, solve, times
+from saddlenet._kernels.linalg.symmetric import (
+    add_to,
+    blend,
+    diagonal,
+    factor,
+    scratch,
+    solve,
+    times,
+)
 from saddlenet._losses import Squared
 
 SUGGESTED_FORGETTING = 0.01

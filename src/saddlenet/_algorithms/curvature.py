@@ -11,7 +11,7 @@ import numpy as np
 
 from saddlenet._algorithms.base import Seat
 from saddlenet._base.types import Floats
-from saddlenet._kernels.symmetric import add_outer, blend, diagonal
+from saddlenet._kernels.linalg.symmetric import add_outer, blend, diagonal
 
 TINY = 1e-100  # less curvature than this is none
 NOISE_MEMORY = 3.0  # rounds over which an agent averages its own squared errors

@@ -7,7 +7,7 @@ import numpy as np
 from saddlenet._algorithms.base import Seat
 from saddlenet._algorithms.curvature import TINY
 from saddlenet._base.types import Floats
-from saddlenet._kernels.symmetric import add_to, diagonal
+from saddlenet._kernels.linalg.symmetric import add_to, diagonal
 
 OPENING = 5.0  # rounds in which agents play the gossiped fit, before prices start
 

@@ -7,7 +7,7 @@ import numpy as np
 from saddlenet._base.types import Floats
 from saddlenet._engine.predictor import Predictor
 from saddlenet._engine.program import Program
-from saddlenet._kernels.evaluate import evaluate
+from saddlenet._kernels.seat.evaluate import evaluate
 from saddlenet._streams.chunk import Chunk
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from saddlenet._base.types import Floats, Ints
 from saddlenet._bounds.gradients import gradients_at, steepest
 from saddlenet._engine.simulation import simulate
-from saddlenet._kernels.cache import compiled
+from saddlenet._kernels.compiler.cache import compiled
 from saddlenet._session.problem import Problem
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from saddlenet._algorithms import Algorithm, as_algorithm
 from saddlenet._base.types import Floats
 from saddlenet._domains import Domain, as_domain
-from saddlenet._kernels.layout import Layout
+from saddlenet._kernels.compiler.layout import Layout
 from saddlenet._losses import Loss, as_loss
 from saddlenet._session.problem import pose
 from saddlenet._session.session import Session

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from saddlenet._base.types import Floats
-from saddlenet._kernels.evaluate import evaluate
+from saddlenet._kernels.seat.evaluate import evaluate
 from saddlenet._losses import Loss, as_loss
 
 NUDGE, TOLERANCE = 1e-6, 1e-5

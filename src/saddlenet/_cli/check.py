@@ -7,8 +7,8 @@ from saddlenet._cli.display import columns, counted, number, print_json
 from saddlenet._cli.options import Json, with_recipe
 
 if TYPE_CHECKING:
+    from saddlenet._data.files import Census
     from saddlenet._session.recipe import Recipe
-    from saddlenet._tables import Census
 
 SHOWN_ROWS = 60
 

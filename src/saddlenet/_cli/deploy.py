@@ -10,7 +10,7 @@ from saddlenet._base.errors import listed
 from saddlenet._cli.options import with_recipe
 
 if TYPE_CHECKING:
-    from saddlenet._live.deployment import Deployed, Deployment
+    from saddlenet._live.deploy.deployment import Deployed, Deployment
     from saddlenet._session.recipe import Recipe
 
 _SIMULATED: tuple[str, ...] = ("scenario", "rounds", "agents", "deal", "skew", "faults", "start")
@@ -86,7 +86,7 @@ def deploy(
 
     FILE is a sample of rows, which fixes the columns and their scales, or a header line alone.
     """
-    from saddlenet._live import deployment
+    from saddlenet._live.deploy import deployment
 
     choices = deployment.Choices(
         algorithm=algorithm,

@@ -10,7 +10,7 @@ from typing import Annotated, Any, overload
 import typer
 
 from saddlenet._base.errors import InputError
-from saddlenet._tables.options import TableOptions
+from saddlenet._data.files.options import TableOptions
 
 Command = Callable[..., None]
 

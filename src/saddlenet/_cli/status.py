@@ -22,7 +22,7 @@ def status(
 ) -> None:
     """Show how live agents are doing. It exits with 1 if one is unwell."""
     from saddlenet._live import survey
-    from saddlenet._live.wire import printable
+    from saddlenet._live.transport.wire import printable
 
     reports = survey.status(*places)
     unwell = [report for report in reports if report["troubles"]]

@@ -12,7 +12,7 @@ from saddlenet._engine.plain import PlainLoop
 from saddlenet._engine.program import Program
 from saddlenet._engine.threads import crowded, in_step, split
 from saddlenet._engine.wiring import Wiring
-from saddlenet._kernels.layout import Slot
+from saddlenet._kernels.compiler.layout import Slot
 from saddlenet._streams.chunk import Chunk
 
 NEVER = 2**62

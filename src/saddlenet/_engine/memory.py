@@ -11,7 +11,7 @@ from saddlenet._base.limits import require_memory
 from saddlenet._base.types import Floats
 from saddlenet._engine.program import Program
 from saddlenet._engine.wiring import Wiring
-from saddlenet._kernels.cache import compiled
+from saddlenet._kernels.compiler.cache import compiled
 from saddlenet._streams.chunk import Chunk
 
 

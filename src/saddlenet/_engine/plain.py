@@ -10,10 +10,11 @@ from saddlenet._base.errors import InputError, unknown
 from saddlenet._base.types import Floats
 from saddlenet._domains.constraints import plain_calls
 from saddlenet._engine.memory import Memory, hear
-from saddlenet._kernels import draws, methods, symmetric_methods
-from saddlenet._kernels.layout import Layout
-from saddlenet._kernels.ranking import PlainRanking
-from saddlenet._kernels.symmetric import Packed
+from saddlenet._kernels.compiler.layout import Layout
+from saddlenet._kernels.linalg import methods, symmetric_methods
+from saddlenet._kernels.linalg.ranking import PlainRanking
+from saddlenet._kernels.linalg.symmetric import Packed
+from saddlenet._kernels.seat import draws
 
 
 class _Matrix:

@@ -8,13 +8,13 @@ import numpy as np
 
 from saddlenet._base.errors import InputError
 from saddlenet._base.specs import parse
+from saddlenet._data.files.network_files import as_network
 from saddlenet._networks import GENERATORS, Network, Topology
 from saddlenet._session.problem import on_network
 from saddlenet._streams.adversaries import AdversaryStream
 from saddlenet._streams.base import Stream
 from saddlenet._streams.generators import DEFAULT_ROUNDS, generate, needs
 from saddlenet._streams.scenarios import as_scenario
-from saddlenet._tables.network_files import as_network
 
 Streams = str | Stream | Sequence[Stream] | Callable[..., Stream]
 REPORTED, TUNING = 0, 1

@@ -8,12 +8,12 @@ from typing import Any
 
 from saddlenet._algorithms import Algorithm
 from saddlenet._base.errors import InputError, require_count
+from saddlenet._data.files.network_files import as_network
 from saddlenet._engine.faults import Faults
 from saddlenet._forecast.driver import ForecastDriver
 from saddlenet._forecast.grid import ReadingGrid
 from saddlenet._forecast.problem import ForecastProblem, pose_forecast
 from saddlenet._forecast.result import Forecast
-from saddlenet._tables.network_files import as_network
 
 Steps = int | str | Sequence[int]
 Names = str | Sequence[str]

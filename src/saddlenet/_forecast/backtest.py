@@ -22,9 +22,9 @@ from saddlenet._forecast.grid import ReadingGrid
 from saddlenet._forecast.problem import ForecastProblem
 from saddlenet._privacy.facts import joined
 from saddlenet._privacy.releases import SimulatedReleases
-from saddlenet._series.forecaster import Batch, Forecaster
-from saddlenet._series.outline import NEIGHBOUR_COLUMNS
-from saddlenet._series.relay import Relay, carry
+from saddlenet._tasks.forecasting.forecaster import Batch, Forecaster
+from saddlenet._tasks.forecasting.outline import NEIGHBOUR_COLUMNS
+from saddlenet._tasks.forecasting.relay import Relay, carry
 
 BATCH_NUMBERS = 2**21  # in the rows that are made at a time
 

@@ -13,7 +13,7 @@ from saddlenet._base.types import Floats
 from saddlenet._forecast.result import Forecast
 from saddlenet._report import style
 from saddlenet._report.wording import counted, short
-from saddlenet._series.fields import ACTUAL, FORECAST, HIGH, LOW, METHODS
+from saddlenet._tasks.forecasting.fields import ACTUAL, FORECAST, HIGH, LOW, METHODS
 
 SHOWN_STEPS = 240
 # For ticks of years, months, days, hours, minutes and seconds, and for one that begins the next.

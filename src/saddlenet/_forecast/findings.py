@@ -9,7 +9,7 @@ from saddlenet._base.limits import in_bytes
 from saddlenet._forecast.result import Forecast
 from saddlenet._privacy.facts import sentence, simulation_notes
 from saddlenet._report.wording import NO_VALUE, Table, against, counted, number, some
-from saddlenet._series.fields import FORECAST, METHODS, PERSISTENCE, SCORED, SEASONAL
+from saddlenet._tasks.forecasting.fields import FORECAST, METHODS, PERSISTENCE, SCORED, SEASONAL
 
 SCORES_TITLE = "Backtest: root mean square error, and the share of readings within the interval"
 NAIVE = {"persistence": "Persistence", "seasonal": "The seasonal naive forecast"}

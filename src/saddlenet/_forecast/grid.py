@@ -7,8 +7,8 @@ import numpy as np
 from saddlenet._base.errors import InputError
 from saddlenet._base.storage import Arrays
 from saddlenet._base.types import Floats
-from saddlenet._series.outline import Outline
-from saddlenet._tables import Readings
+from saddlenet._data.files import Readings
+from saddlenet._tasks.forecasting.outline import Outline
 
 TAIL_NUMBERS = 2**22  # a checkpoint holds about this many readings at most, for sites that lag
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from saddlenet._base.types import Floats
 from saddlenet._forecast.problem import ForecastProblem
-from saddlenet._series.fields import ACTUAL, FORECAST, HIGH, LOW
+from saddlenet._tasks.forecasting.fields import ACTUAL, FORECAST, HIGH, LOW
 
 COLUMNS = {"forecast": FORECAST, "low": LOW, "high": HIGH, "actual": ACTUAL}  # a row's first places
 PAGE_ROWS = 100_000

@@ -11,6 +11,9 @@ from saddlenet._algorithms import Algorithm, as_algorithm
 from saddlenet._base.errors import InputError, require_count
 from saddlenet._base.formats import typed
 from saddlenet._base.storage import Arrays, Header, prefixed, under
+from saddlenet._data.files import TableOptions, load_readings
+from saddlenet._data.files.sources import as_sources
+from saddlenet._data.rules.clock import Clock
 from saddlenet._engine.compression import as_compression
 from saddlenet._engine.faults import Faults, as_faults
 from saddlenet._engine.program import Program
@@ -22,11 +25,8 @@ from saddlenet._privacy.mechanism import Mechanism
 from saddlenet._privacy.posing import require_budget
 from saddlenet._privacy.public import warn_if_among
 from saddlenet._privacy.refusals import require_private, require_unshared
-from saddlenet._rows.clock import Clock
-from saddlenet._series.outline import Outline, as_steps
-from saddlenet._series.public_units import mechanisms_for
-from saddlenet._tables import TableOptions, load_readings
-from saddlenet._tables.sources import as_sources
+from saddlenet._tasks.forecasting.outline import Outline, as_steps
+from saddlenet._tasks.forecasting.public_units import mechanisms_for
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from typing import Any
 from saddlenet._base.errors import InputError, listed, warn
 from saddlenet._base.formats import Format
 from saddlenet._base.storage import Arrays, Header, prefixed, under
+from saddlenet._data.files import Readings, TableOptions, load_readings
+from saddlenet._data.files.sources import as_sources
 from saddlenet._forecast.grid import ReadingGrid
 from saddlenet._forecast.problem import ForecastProblem, paths_of
-from saddlenet._series.features import TAKEN
-from saddlenet._tables import Readings, TableOptions, load_readings
-from saddlenet._tables.sources import as_sources
+from saddlenet._tasks.forecasting.features import TAKEN
 
 FORMAT = Format("forecast")
 

@@ -14,7 +14,7 @@ from saddlenet._report.network_drawing import draw_network
 from saddlenet._report.page import Page, Table
 from saddlenet._report.style import save
 from saddlenet._report.wording import counted, some
-from saddlenet._series.fields import FORECAST, METHODS, PERSISTENCE, SCORED, SEASONAL
+from saddlenet._tasks.forecasting.fields import FORECAST, METHODS, PERSISTENCE, SCORED, SEASONAL
 
 LISTED_ROWS = 400  # in a table
 PLOTTED_HORIZONS, PLOTTED_SITES = 3, 5

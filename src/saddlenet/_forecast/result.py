@@ -9,11 +9,11 @@ import numpy as np
 
 from saddlenet._base.errors import unknown
 from saddlenet._base.types import Floats, Ints
+from saddlenet._data.files import Census
 from saddlenet._forecast.log import BacktestLog
 from saddlenet._forecast.problem import ForecastProblem
-from saddlenet._series.fields import COVERED, METHODS, SCORED, WIDTH
 from saddlenet._session.summary import LISTED_SITES, jsonable
-from saddlenet._tables import Census
+from saddlenet._tasks.forecasting.fields import COVERED, METHODS, SCORED, WIDTH
 
 
 @dataclass(frozen=True, eq=False, repr=False)

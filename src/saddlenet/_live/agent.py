@@ -13,10 +13,10 @@ from typing import Any
 from saddlenet._base.errors import InputError, RunError, require_count
 from saddlenet._base.locks import file_locks
 from saddlenet._live.config import read_config
-from saddlenet._live.endpoint import Endpoint
+from saddlenet._live.input.rows import Record, RowSource
 from saddlenet._live.keys import import_zmq
-from saddlenet._live.rows import Record, RowSource
-from saddlenet._live.site import Site
+from saddlenet._live.serve.endpoint import Endpoint
+from saddlenet._live.site.site import Site
 
 _VIEW_EVERY = 0.05  # seconds by which an answer over HTTP may lag
 
@@ -264,7 +264,7 @@ class Agent:
 
 def _serving(endpoint: Endpoint, agent: Agent) -> contextlib.AbstractContextManager[str]:
     try:
-        from saddlenet._live.server import serving
+        from saddlenet._live.serve.server import serving
     except ModuleNotFoundError as error:
         raise InputError(
             f"--http needs {error.name}. Install it, or saddlenet with its extra 'live'."

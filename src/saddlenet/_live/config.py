@@ -13,12 +13,12 @@ from saddlenet._algorithms.migration import upgraded_constants
 from saddlenet._base.errors import InputError
 from saddlenet._base.formats import Format, typed
 from saddlenet._base.storage import Arrays, Header
+from saddlenet._data.rules.clock import Clock
 from saddlenet._engine.compression import as_compression
 from saddlenet._engine.program import Program, build_program
 from saddlenet._live.keys import is_key
 from saddlenet._privacy.mechanism import Mechanism
-from saddlenet._rows.clock import Clock
-from saddlenet._series.outline import Outline
+from saddlenet._tasks.forecasting.outline import Outline
 
 
 def _with_the_default_redesigned(values: Header, _: Arrays) -> None:

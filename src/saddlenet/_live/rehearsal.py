@@ -24,9 +24,9 @@ from saddlenet._base.types import Floats
 from saddlenet._engine.engine import DIVERGENCE
 from saddlenet._engine.links.compressed import CompressedLinks
 from saddlenet._live.config import LOOPBACK, Config, Shared
+from saddlenet._live.deploy.network_configs import require_live, site_configs, write_config
+from saddlenet._live.deploy.site_keys import KeyPair
 from saddlenet._live.keys import import_zmq, new_secret
-from saddlenet._live.network_configs import require_live, site_configs, write_config
-from saddlenet._live.site_keys import KeyPair
 from saddlenet._session.session import Session
 from saddlenet._streams.adversaries import AdversaryStream
 from saddlenet._streams.chunk import Chunk

@@ -14,8 +14,8 @@ from saddlenet._base.errors import RunError
 from saddlenet._base.storage import pack, prefixed, under, unpack
 from saddlenet._engine.memory import restore_arrays
 from saddlenet._live.config import LOOPBACK, read_config
-from saddlenet._live.rows import Record, Row, RowSource
-from saddlenet._live.site import Site
+from saddlenet._live.input.rows import Record, Row, RowSource
+from saddlenet._live.site.site import Site
 from saddlenet._streams.chunk import Chunk
 
 _ORDERS = (0,)  # standard input

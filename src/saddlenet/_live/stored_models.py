@@ -6,16 +6,16 @@ from typing import Any
 from saddlenet._base.errors import InputError
 from saddlenet._base.formats import typed
 from saddlenet._base.storage import under
+from saddlenet._data.files import TableOptions
 from saddlenet._engine.predictor import Predictor
 from saddlenet._live import config as configs
-from saddlenet._live import store
 from saddlenet._live.config import CONFIG_NAME, Config, read_config
-from saddlenet._live.ledger import frozen
-from saddlenet._live.rows import Interpreter
-from saddlenet._live.site_engine import SiteEngine
+from saddlenet._live.input.rows import Interpreter
+from saddlenet._live.site import store
+from saddlenet._live.site.predicting import frozen
+from saddlenet._live.site.site_engine import SiteEngine
 from saddlenet._live.survey import state_folder
 from saddlenet._session.models import Models
-from saddlenet._tables import TableOptions
 
 
 def is_site(folder: Path) -> bool:

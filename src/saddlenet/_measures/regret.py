@@ -10,7 +10,7 @@ import numpy as np
 
 from saddlenet._base.types import Floats, Ints
 from saddlenet._domains import Domain
-from saddlenet._kernels.evaluate import evaluate
+from saddlenet._kernels.seat.evaluate import evaluate
 from saddlenet._losses import Loss
 from saddlenet._measures.comparator import Comparator, solve_comparator
 from saddlenet._measures.scorer import Scorer

@@ -9,7 +9,7 @@ import numpy as np
 from saddlenet._base.types import Floats, Ints
 from saddlenet._domains import Domain
 from saddlenet._domains.constraints import Constraints
-from saddlenet._kernels.evaluate import with_loss, with_rows
+from saddlenet._kernels.seat.evaluate import with_loss, with_rows
 from saddlenet._losses import Loss, Squared
 from saddlenet._measures.scoring import SCORE_ARGUMENTS, score
 from saddlenet._measures.spread import measure_spread

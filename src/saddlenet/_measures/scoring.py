@@ -3,8 +3,8 @@
 from typing import Any
 
 from saddlenet._base.types import Floats, Ints
-from saddlenet._kernels.cache import any_order
-from saddlenet._kernels.entry import open_view
+from saddlenet._kernels.compiler.cache import any_order
+from saddlenet._kernels.compiler.entry import open_view
 
 SCORE_ARGUMENTS = (
     "f8[:, :, ::1], i8, i8, Tuple((i8[::1], i8[::1], i8[::1], f8[::1], f8[::1])), f8[::1], "

@@ -3,7 +3,7 @@
 import math
 
 from saddlenet._base.types import Floats, Ints
-from saddlenet._kernels.evaluate import rows_of
+from saddlenet._kernels.seat.evaluate import rows_of
 
 
 def measure_spread(

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from saddlenet._base.types import Floats, Ints
-from saddlenet._kernels.evaluate import rows_of
+from saddlenet._kernels.seat.evaluate import rows_of
 from saddlenet._measures.scoring import record_point
 
 

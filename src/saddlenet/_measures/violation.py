@@ -8,7 +8,7 @@ import numpy as np
 
 from saddlenet._base.types import Floats, Ints
 from saddlenet._domains.constraints import Constraints
-from saddlenet._kernels.constraint_values import averages_at, values_at
+from saddlenet._kernels.seat.constraint_values import averages_at, values_at
 
 
 @dataclass(frozen=True)

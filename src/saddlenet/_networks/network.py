@@ -70,7 +70,7 @@ class Network:
             >>> sn.Network.from_graph(ring, directed=True).diameter
             2
         """
-        from saddlenet._tables.network_files import as_network
+        from saddlenet._data.files.network_files import as_network
 
         return as_network(graph, **options)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from saddlenet._base.types import Floats, Ints
-from saddlenet._kernels.entry import open_view
+from saddlenet._kernels.compiler.entry import open_view
 from saddlenet._personal.filters import (
     CORRECTION,
     OWN,

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from saddlenet._base.types import Floats
-from saddlenet._kernels.cache import any_order
+from saddlenet._kernels.compiler.cache import any_order
 
 FILTERS = ("fits", "spreads", "squares", "rows")  # their arrays, as the helpers take them
 OWN, CORRECTION = 0, 1

@@ -7,7 +7,7 @@ import numpy as np
 
 from saddlenet._base.types import Floats
 from saddlenet._engine.team import Team
-from saddlenet._kernels.evaluate import evaluate
+from saddlenet._kernels.seat.evaluate import evaluate
 from saddlenet._losses import Loss
 from saddlenet._measures.regret import Measures
 from saddlenet._streams.base import Stream

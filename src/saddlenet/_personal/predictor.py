@@ -13,8 +13,8 @@ from saddlenet._engine.predictor import Predictor, products
 from saddlenet._engine.program import Program
 from saddlenet._engine.team import Team
 from saddlenet._engine.wiring import Wiring
-from saddlenet._kernels.cache import compiled
-from saddlenet._kernels.evaluate import with_loss
+from saddlenet._kernels.compiler.cache import compiled
+from saddlenet._kernels.seat.evaluate import with_loss
 from saddlenet._losses import Loss, Squared
 from saddlenet._personal import advice as kernels
 from saddlenet._personal.advice import DRIFTS, LEVELS, PREDICTORS, SHARED

@@ -8,15 +8,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from saddlenet._base.errors import InputError, SaddlenetWarning, listed, warn
+from saddlenet._data.files import TableOptions, TableStream, load_table, read_small_table
+from saddlenet._data.files.sources import as_sources
+from saddlenet._data.rules.cells import as_label, find_column
+from saddlenet._data.rules.schema import Classes, Column, Schema
+from saddlenet._data.rules.valid import ValidRange
 from saddlenet._privacy import units
 from saddlenet._privacy.units import Units
-from saddlenet._rows.cells import as_label, find_column
-from saddlenet._rows.schema import Classes, Column, Schema
-from saddlenet._rows.valid import ValidRange
 from saddlenet._streams.adversaries import AdversaryStream
 from saddlenet._streams.base import Stream
-from saddlenet._tables import TableOptions, TableStream, load_table, read_small_table
-from saddlenet._tables.sources import as_sources
 
 NEAR_ZERO = 3.0  # deviations, or halves of a stated range
 _UNTIMED: dict[str, Any] = dict.fromkeys(("time", "time_parts", "every", "timezone", "date_format"))

@@ -19,9 +19,9 @@ from saddlenet._base.storage import (
     under,
     write_atomically,
 )
+from saddlenet._data.rules.prediction_log import log_lines
 from saddlenet._networks.links import Numbered
 from saddlenet._personal.predictor import Mixes
-from saddlenet._rows.prediction_log import log_lines
 from saddlenet._session.models import Models
 from saddlenet._session.result import Result
 from saddlenet._session.summary import LISTED_SITES
@@ -89,7 +89,7 @@ def load(folder: str | os.PathLike[str]) -> Models:
         models = dataclasses.replace(models, _predictor=Mixes(mixes, models.classifies))
     if header["schema"] is None:
         return models
-    from saddlenet._tables import Schema, TableOptions
+    from saddlenet._data.files import Schema, TableOptions
 
     schema, options = Schema.from_json(header["schema"]), TableOptions.from_json(header["options"])
     return dataclasses.replace(models, _schema=schema, _options=options)

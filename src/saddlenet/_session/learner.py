@@ -6,6 +6,8 @@ from saddlenet._algorithms import Algorithm
 from saddlenet._algorithms.remedies import for_divergence
 from saddlenet._base.errors import InputError, RunError, require_count
 from saddlenet._base.types import Floats
+from saddlenet._data.files.constraint_files import as_constraints
+from saddlenet._data.files.network_files import as_network
 from saddlenet._domains import Domain
 from saddlenet._engine.compression import as_compression
 from saddlenet._engine.engine import Engine
@@ -18,8 +20,6 @@ from saddlenet._session.models import apply
 from saddlenet._session.problem import default_for
 from saddlenet._streams.arrays import as_floats, require_signs, scaled_chunk
 from saddlenet._streams.chunk import Chunk
-from saddlenet._tables.constraint_files import as_constraints
-from saddlenet._tables.network_files import as_network
 
 
 class Learner:

@@ -13,7 +13,7 @@ from saddlenet._engine.predictor import Predictor
 from saddlenet._streams.arrays import as_floats
 
 if TYPE_CHECKING:
-    from saddlenet._tables import Schema, TableOptions
+    from saddlenet._data.files import Schema, TableOptions
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -55,7 +55,7 @@ class Models:
         return self._on_table(rows, site, reading).values
 
     def _on_table(self, rows: Any, site: str | int | None, reading: Mapping[str, Any]) -> Any:
-        from saddlenet._tables import TableOptions, predict_table
+        from saddlenet._data.files import TableOptions, predict_table
 
         if not (self._schema and self._options):
             raise InputError(

@@ -9,6 +9,9 @@ from saddlenet._algorithms import Algorithm, as_algorithm
 from saddlenet._algorithms.constrained_saddle_point import ConstrainedSaddlePoint
 from saddlenet._base.errors import InputError, require_count
 from saddlenet._base.types import Floats
+from saddlenet._data.files.constraint_files import as_constraints, listed_constraints
+from saddlenet._data.files.model_files import as_path
+from saddlenet._data.files.network_files import as_network
 from saddlenet._domains import Domain, as_domain
 from saddlenet._domains.constraints import Constraints
 from saddlenet._engine.compression import Compression, as_compression
@@ -19,9 +22,6 @@ from saddlenet._networks import Network
 from saddlenet._privacy.mechanism import Mechanism
 from saddlenet._privacy.posing import privately
 from saddlenet._streams.base import Stream
-from saddlenet._tables.constraint_files import as_constraints, listed_constraints
-from saddlenet._tables.model_files import as_path
-from saddlenet._tables.network_files import as_network
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from saddlenet._algorithms import as_algorithm
 from saddlenet._base.errors import InputError, require_count, warn
 from saddlenet._base.formats import typed
 from saddlenet._base.storage import Arrays, Header, prefixed, under
+from saddlenet._data.files.constraint_files import restored_constraints, stored_constraints
+from saddlenet._data.files.network_files import as_network, read_weights
 from saddlenet._domains import as_domain
 from saddlenet._engine.compression import as_compression
 from saddlenet._engine.faults import as_faults
@@ -25,8 +27,6 @@ from saddlenet._privacy.refusals import require_private
 from saddlenet._session.problem import Problem, on_network, pose
 from saddlenet._streams.base import Stream
 from saddlenet._streams.scenarios import as_scenario
-from saddlenet._tables.constraint_files import restored_constraints, stored_constraints
-from saddlenet._tables.network_files import as_network, read_weights
 
 DEFAULT_ROUNDS = 1000
 
@@ -124,7 +124,7 @@ class Recipe:
         if recipe.scenario:
             stream = recipe.open_scenario(network.agents)
         elif stream is None:
-            from saddlenet._tables import reopen_table
+            from saddlenet._data.files import reopen_table
 
             stream = reopen_table(header["table"], rounds_done, list(new_files))
         kept = {name: header[name] for name in ("constants", "lossy")}
@@ -151,8 +151,8 @@ class Recipe:
         require_budget(self.privacy, self.public_sample)
         if self.privacy is None:
             return Stream.from_table(list(self.files), **options)
+        from saddlenet._data.files import TableOptions
         from saddlenet._privacy.public import open_privately
-        from saddlenet._tables import TableOptions
 
         return open_privately(list(self.files), TableOptions.from_json(options), self.public_sample)
 

@@ -135,7 +135,7 @@ class Stream(ABC):
     @staticmethod
     def from_table(source: Any, **options: Any) -> "Stream":
         """Files, or a pandas or Polars frame. The options are those of `saddlenet run`."""
-        from saddlenet._tables import table_from_keywords
+        from saddlenet._data.files import table_from_keywords
 
         return table_from_keywords(source, **options)
 

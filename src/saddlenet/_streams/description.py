@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from saddlenet._rows.schema import Schema
+from saddlenet._data.rules.schema import Schema
 
 
 class Description:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from saddlenet._base.types import Floats
-from saddlenet._kernels.cache import compiled, outer
-from saddlenet._kernels.random import Key, normal, seed_key, subkey, uniform
+from saddlenet._kernels.compiler.cache import compiled, outer
+from saddlenet._kernels.linalg.random import Key, normal, seed_key, subkey, uniform
 from saddlenet._streams.base import CHUNK_NUMBERS, Stream
 from saddlenet._streams.chunk import Chunk
 

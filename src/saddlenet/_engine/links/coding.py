@@ -17,9 +17,9 @@ from saddlenet._base.types import Floats, Ints
 from saddlenet._engine.compression import LARGEST, ROUNDED, Compression
 from saddlenet._engine.links.metric import is_stale, metric_of, misleads
 from saddlenet._engine.memory import Memory, accept
-from saddlenet._kernels.cache import compiled
-from saddlenet._kernels.layout import Part
-from saddlenet._kernels.random import Key, seed_key, subkey, uniform
+from saddlenet._kernels.compiler.cache import compiled
+from saddlenet._kernels.compiler.layout import Part
+from saddlenet._kernels.linalg.random import Key, seed_key, subkey, uniform
 
 _PLACES = 11  # keeps these draws apart from the others under one seed
 # What whole messages add to the packets' bytes by default, on sound links and on faulty ones.

@@ -12,8 +12,8 @@ from saddlenet._engine.links.base import Links, Traffic
 from saddlenet._engine.links.lying import Lies
 from saddlenet._engine.links.timetabled import Switchboard
 from saddlenet._engine.memory import Memory, hear
-from saddlenet._kernels.cache import compiled
-from saddlenet._kernels.random import Key, seed_key, subkey, uniform
+from saddlenet._kernels.compiler.cache import compiled
+from saddlenet._kernels.linalg.random import Key, seed_key, subkey, uniform
 
 _LINKS, _SLEEP = 3, 4
 LOST = -1

@@ -6,8 +6,8 @@ import numpy as np
 
 from saddlenet._base.types import Floats, Ints
 from saddlenet._engine.faults import LIE_SIZES, Faults
-from saddlenet._kernels.cache import compiled
-from saddlenet._kernels.random import Key, normal, seed_key, subkey
+from saddlenet._kernels.compiler.cache import compiled
+from saddlenet._kernels.linalg.random import Key, normal, seed_key, subkey
 
 _NOISE, _DIRECTION = 12, 13  # keep these draws apart from the others under one seed
 

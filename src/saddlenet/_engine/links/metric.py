@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 
 from saddlenet._base.types import Floats, Ints
-from saddlenet._kernels.layout import Part
+from saddlenet._kernels.compiler.layout import Part
 
 STALE = 1.25  # the factor by which an entry of M's diagonal may move before it is sent again
 

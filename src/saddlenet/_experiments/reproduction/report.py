@@ -5,6 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from saddlenet._data.files.network_files import as_network
 from saddlenet._experiments.reproduction import design, figures, records, verdicts
 from saddlenet._experiments.reproduction.studies import ADVERSARY, Studies
 from saddlenet._experiments.reproduction.verdicts import Claim
@@ -13,7 +14,6 @@ from saddlenet._report.network_drawing import draw_network
 from saddlenet._report.page import Page, Table
 from saddlenet._report.style import save
 from saddlenet._report.wording import number
-from saddlenet._tables.network_files import as_network
 
 REDUCED = "This run is smaller than the talk's experiments, so its verdicts are not about them."
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from saddlenet._base.errors import SaddlenetWarning
 from saddlenet._bounds.bounds import Bounds, bounds
+from saddlenet._data.files.network_files import as_network
 from saddlenet._experiments.compare import Progress, compare
 from saddlenet._experiments.reproduction import design
 from saddlenet._experiments.reproduction.design import NETWORKS, READINGS, Size, Variant
@@ -19,7 +20,6 @@ from saddlenet._experiments.standings import Entry
 from saddlenet._session.result import Result
 from saddlenet._session.run import run
 from saddlenet._streams.base import Stream
-from saddlenet._tables.network_files import as_network
 
 Rows = dict[Variant, Entry]
 ADVERSARY = "adversary"

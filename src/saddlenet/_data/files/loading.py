@@ -1,0 +1,183 @@
+"""From users' files to a stream: stage, type, place, warm up, encode."""
+
+import dataclasses
+import os
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from saddlenet._base.errors import InputError, listed, warn
+from saddlenet._data.files import kinds
+from saddlenet._data.files.counting import Tally
+from saddlenet._data.files.database import Database, open_database
+from saddlenet._data.files.libsvm import libsvm_plan
+from saddlenet._data.files.manifest import Manifest, TableInput
+from saddlenet._data.files.options import TableOptions
+from saddlenet._data.files.paging import Pager
+from saddlenet._data.files.placing import cutoff_at, place_rows
+from saddlenet._data.files.plan import ColumnPlan, plan_from_header, plan_from_schema
+from saddlenet._data.files.sources import TableSource, as_sources
+from saddlenet._data.files.spool import Spool
+from saddlenet._data.files.staging import Staging
+from saddlenet._data.files.stream import TableStream
+from saddlenet._data.files.timing import read_times
+from saddlenet._data.files.unusual import WildWatch
+from saddlenet._data.files.warmup import warm_up
+from saddlenet._data.rules.cells import to_text
+from saddlenet._data.rules.schema import Schema
+
+
+def table_from_keywords(source: Any, **options: Any) -> TableStream:
+    return load_table(source, TableOptions.from_json(options))
+
+
+def load_table(
+    source: Any, options: TableOptions, units: Schema | None = None, whole: bool = False
+) -> TableStream:
+    """`source` is a path, a list of paths, or a pandas or Polars frame.
+
+    The columns and their scales come from the warm-up, from the `whole` table, or from `units`.
+    """
+    with open_database() as database:
+        staging = stage(database, as_inputs(as_sources(source)), options, units)
+        kinds.settle_kinds(staging, drop_empty=not options.features)
+        kinds.check_categories(staging)
+        times = read_times(staging)
+        classes = units.classes if units else None
+        if options.classify and not units and (labels := kinds.target_labels(staging)):
+            classes = kinds.choose_classes(labels, options, str(staging.plan.target))
+        placement = place_rows(staging, times, classes, (), bool(units and units.public))
+        pager = Pager(staging, placement, classes)
+        return _encode(pager, warm_up(pager, units, whole), (), new=True)
+
+
+def reopen_table(
+    manifest: Mapping[str, Any], rounds_done: int, new_sources: Any = ()
+) -> TableStream:
+    """The stream of `manifest`, with whatever rows have arrived since.
+
+    Its first `rounds_done` rounds are as they were. Store its own manifest with later checkpoints.
+    A run that read a frame needs that frame again, first among `new_sources`.
+    """
+    stored, sites = Manifest.from_json(manifest)
+    if not 0 <= rounds_done <= stored.rounds:
+        raise InputError(f"The run is at round {rounds_done:,} of a table of {stored.rounds:,}.")
+    schema, cutoffs = stored.schema, stored.cutoffs
+    inputs = _with_new_sources(stored, as_sources(new_sources))
+    with open_database() as database:
+        staging = stage(database, inputs, stored.options, schema, stored.as_release_1)
+        kinds.settle_kinds(staging)
+        times = read_times(staging)
+        if any(given.ends[-1] > given.ends[-2] for given in staging.inputs):
+            cutoffs = (*cutoffs, cutoff_at(staging, rounds_done, cutoffs))
+        else:
+            staging.inputs = list(stored.inputs)
+        placement = place_rows(staging, times, schema.classes, cutoffs, schema.public)
+        stream = _encode(Pager(staging, placement, schema.classes), schema, cutoffs, new=False)
+        if len(cutoffs) > len(stored.cutoffs):
+            _warn_of_strangers(staging, sites, len(cutoffs))
+    return stream.with_sites(sites)
+
+
+def as_inputs(sources: Sequence[TableSource], sites: Collection[str] = ()) -> list[TableInput]:
+    """Each source with the name of its site: the file's, and the folder's where that is needed."""
+    if not sources:
+        raise InputError("There is no file to read. Give at least one.")
+    paths = Counter(source.path.resolve() for source in sources if source.path)
+    if twice := [path for path, count in paths.items() if count > 1]:
+        raise InputError(f"{twice[0]} is given twice. Give each file once.")
+    alike = len({source.stem for source in sources}) < len(sources)
+    inputs = []
+    for place, source in enumerate(sources, 1):
+        folder = Path(os.path.abspath(source.name)).parent.name
+        longer = to_text(f"{folder}/{source.stem}") if source.path else f"{source.stem}{place}"
+        short = source.stem in sites or not (alike or longer in sites)
+        path = str(source.path) if source.path else None
+        inputs.append(TableInput(path, source.stem if short else longer, frame=source.frame))
+    return inputs
+
+
+def _with_new_sources(stored: Manifest, sources: list[TableSource]) -> list[TableInput]:
+    inputs = []
+    for given in stored.inputs:
+        if given.source.path is None:
+            frame = next((source for source in sources if source.path is None), None)
+            if frame is None:
+                raise InputError(
+                    "This run read a data frame, which it does not store. Pass the frame again."
+                )
+            sources.remove(frame)
+            given = dataclasses.replace(given, frame=frame.frame)
+        elif not given.source.path.exists():
+            raise InputError(f"The run read {given.source.name}, which is gone. Put it back.")
+        inputs.append(given)
+    known = {given.source.path.resolve() for given in inputs if given.source.path}
+    fresh = [source for source in sources if not source.path or source.path.resolve() not in known]
+    unseen = (0,) * (len(stored.cutoffs) + 1)
+    sites = {given.site for given in inputs}
+    one_series = len(sites) == 1 and not stored.options.site_from_file
+    return inputs + [
+        dataclasses.replace(new, site=inputs[0].site if one_series else new.site, ends=unseen)
+        for new in (as_inputs(fresh, sites) if fresh else ())
+    ]
+
+
+def stage(
+    database: Database,
+    inputs: list[TableInput],
+    options: TableOptions,
+    schema: Schema | None = None,
+    as_release_1: bool = False,
+) -> Staging:
+    def make_plan(header: list[str] | None, where: str, declared: Collection[str]) -> ColumnPlan:
+        if header is None:
+            return libsvm_plan(options, where)
+        if schema is None:
+            return plan_from_header(options, header, where, declared)
+        return plan_from_schema(schema, options)
+
+    names = [*filter(None, [options.target, options.site]), *options.time, *options.features]
+    staging = Staging(database, options, names, make_plan, as_release_1)
+    staging.add(inputs)
+    return staging
+
+
+def _encode(
+    pager: Pager, schema: Schema, cutoffs: tuple[float | None, ...], new: bool
+) -> TableStream:
+    staging, plan, times = pager.staging, pager.plan, pager.placement.times
+    checked = {valid.column for valid in plan.valid if not valid.site} | plan.text
+    watched = [] if staging.pairs or not new else list(dict.fromkeys(plan.learned))
+    wild = WildWatch(pager, [name for name in watched if name not in checked])
+    spool, tally = Spool(schema), Tally(pager)
+    for page in pager.samples():
+        tally.add(page, schema)
+        wild.add(page.rows)
+        places = page.rows.places | {"y": page.y}
+        for rows, features in pager.encoded(page, schema):
+            spool.append({name: column[rows] for name, column in places.items()}, features)
+    census = tally.census(schema, new)
+    wild.warn()
+    settled = {"date_format": times.date_format or None, "time_parts": times.parts}
+    options = dataclasses.replace(staging.options, **settled)  # type: ignore[arg-type]
+    inputs = tuple(
+        dataclasses.replace(given, path=given.path and str(Path(given.path).absolute()), frame=None)
+        for given in staging.inputs
+    )
+    manifest = Manifest(options, schema, inputs, census.rounds, cutoffs, staging.as_release_1)
+    sources = [given.source for given in staging.inputs]
+    return TableStream(manifest, spool, census, times, sources)
+
+
+def _warn_of_strangers(staging: Staging, sites: list[str], arrival: int) -> None:
+    if staging.options.agents:
+        return
+    new = staging.database.rows(
+        f"SELECT DISTINCT site FROM raw WHERE flaw = 0 AND arrival = {arrival}"
+    )
+    names = {name for (name,) in new}
+    if staging.wide:
+        names = {site for series in names for site in staging.wide.sites[int(series)]}
+    if strangers := sorted(names - set(sites)):
+        warn(f"Skipped the new rows of sites that are not in the run: {listed(strangers, 5)}.")

@@ -1,0 +1,6 @@
+"""Users' networks, positions and mixing weights, from files or from Python objects."""
+
+from saddlenet._data.files.network_files.sources import as_network
+from saddlenet._data.files.network_files.weights import read_weights
+
+__all__ = ["as_network", "read_weights"]

@@ -1,0 +1,146 @@
+"""Which columns to read, and as what."""
+
+import dataclasses
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from saddlenet._base.errors import InputError, listed
+from saddlenet._data.files.options import TableOptions
+from saddlenet._data.rules.cells import find_column
+from saddlenet._data.rules.lags import parse_lags, require_narrow, with_fill
+from saddlenet._data.rules.layout import require_column
+from saddlenet._data.rules.schema import WIDE_TARGET, Column, Schema
+from saddlenet._data.rules.valid import ValidRange
+
+_WIDE_HINT = " If each column is one site's readings, give --wide in place of --site and --target."
+
+
+@dataclass(frozen=True)
+class ColumnPlan:
+    target: str | None
+    features: tuple[Column, ...]
+    site: str | None = None
+    time: tuple[str, ...] = ()
+    deal: str | None = None
+    text: frozenset[str] = frozenset()  # read as text, whatever they look like
+    numeric: frozenset[str] = frozenset()  # must be numbers; the data decides about the rest
+    needs_site: bool = True  # whether a row is skipped without one
+    needs_time: bool = True
+    valid: tuple[ValidRange, ...] = ()
+    answer: str | None = None  # the target's column, also where it is only lagged
+    staged: tuple[str, ...] = ()  # columns that keep their places, whatever else changes
+
+    @cached_property
+    def learned(self) -> list[str]:
+        return list(filter(None, (self.target, *(feature.name for feature in self.features))))
+
+    @cached_property
+    def values(self) -> dict[str, int]:
+        """The columns whose values are staged, each with its place."""
+        names = (*self.staged, *self.learned, self.deal, *(valid.column for valid in self.valid))
+        return {name: i for i, name in enumerate(dict.fromkeys(filter(None, names)))}
+
+    @property
+    def needed(self) -> list[str]:
+        return [*self.values, *self.time, *filter(None, [self.site])]
+
+
+def plan_from_header(
+    options: TableOptions, header: Sequence[str], where: str, declared: Collection[str] = ()
+) -> ColumnPlan:
+    """`declared` are the columns that the file itself calls categories."""
+    sites = header if options.wide else ()
+    if options.wide:  # the sites' columns are one, and the others keep their names
+        shared = [*options.time, *options.features, *options.ignore]
+        places = {find_column(name, header, where) for name in shared} - {None}
+        for name in (*options.time, *options.ignore):
+            require_column(name, header, where)
+        header = [WIDE_TARGET, *(name if i in places else "" for i, name in enumerate(header))]
+        options = dataclasses.replace(
+            options, wide=False, target=WIDE_TARGET, features=options.features or ("none",)
+        )
+
+    def place(name: str) -> int:
+        if sites and find_column(name, header) is None and find_column(name, sites) is not None:
+            raise InputError(
+                f"--wide reads column {name!r} as a site, and every site's target is called "
+                f"{WIDE_TARGET!r}. If all sites share it, give it to --features or --ignore."
+            )
+        hint = _WIDE_HINT * (name in (options.target, options.site))
+        return require_column(name, header, where, hint)
+
+    if not options.target:
+        raise InputError(
+            f"Name the column to predict with --target. {where} has: {listed(header)}.{_WIDE_HINT}"
+        )
+    # One spelling for each column, the first that the user typed.
+    spelling: dict[int, str] = {}
+
+    def spelled(name: str) -> str:
+        return spelling.setdefault(place(name), name)
+
+    target = spelled(options.target)
+    keys = [place(name) for name in (*options.time, *filter(None, [options.site]))]
+    none = options.features == ("none",) and "none" not in header
+    names = [] if none else list(dict.fromkeys(map(spelled, options.features)))
+    if target in names:
+        raise InputError(
+            f"{target!r} is both the target and a feature. For its earlier values use --lags."
+        )
+    if place(target) in keys:
+        raise InputError(f"{target!r} is the target, so it cannot be the site or the time too.")
+    if not options.features:
+        taken = {place(target), *keys}
+        names = [name for i, name in enumerate(header) if name and i not in taken]
+
+    def known(name: str) -> str:
+        return spelling.get(place(name), header[place(name)]) if name else target
+
+    def valid_range(text: str) -> ValidRange:
+        valid = ValidRange.parse(text)
+        if valid.column and find_column(valid.column, header) is None and sites:
+            site = sites[require_column(valid.column, sites, where)]
+            return dataclasses.replace(valid, column=target, site=site)
+        return dataclasses.replace(valid, column=known(valid.column))
+
+    ignored = set() if sites else set(map(known, options.ignore))
+    lags = [lag for item in options.lags for lag in parse_lags(item, known, options.every)]
+    plain = (Column(name) for name in names if name not in ignored)
+    features = with_fill((*plain, *dict.fromkeys(lags)), options.fill, known)
+    require_narrow(len(features))
+    valid = tuple(map(valid_range, options.valid))
+    text = set(map(known, options.categorical)) - {target}
+    numeric = {lag.name for lag in lags} | {each.column for each in valid}
+    if clash := text & numeric:
+        raise InputError(
+            f"--lags and --valid take columns of numbers, but {clash.pop()!r} is categorical."
+        )
+    text |= (
+        {name for name in names if header[place(name)] in declared} - numeric if declared else set()
+    )
+    (text if options.classify else numeric).add(target)
+    deal = None if options.deal in ("random", "label") else known(options.deal)
+    kinds = frozenset(text), frozenset(numeric)
+    return ColumnPlan(
+        target, features, options.site, options.time, deal, *kinds, valid=valid, answer=target
+    )
+
+
+def plan_from_schema(schema: Schema, options: TableOptions) -> ColumnPlan:
+    target = schema.target.name
+    text = set(schema.learned) - schema.numeric | ({target} if schema.classes else set())
+    deal = None if options.deal in ("random", "label") else options.deal
+    if deal and (place := find_column(deal, schema.needed)) is not None:
+        deal = schema.needed[place]
+    keys = options.site, options.time, deal
+    return ColumnPlan(
+        target,
+        schema.features,
+        *keys,
+        frozenset(text),
+        schema.numeric,
+        valid=schema.valid,
+        answer=target,
+        staged=(target,) * schema.wide,
+    )

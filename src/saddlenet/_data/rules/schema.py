@@ -1,0 +1,203 @@
+"""What the warm-up freezes: how a row becomes features, and a model becomes the file's units."""
+
+import dataclasses
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from saddlenet._base.formats import Format, typed
+from saddlenet._base.types import Floats
+from saddlenet._data.rules.cells import CellRules, as_label, to_text
+from saddlenet._data.rules.lengths import Length
+from saddlenet._data.rules.valid import ValidRange
+
+FORMAT = Format("columns", {2: []})  # 2 added lags by time, fill, valid ranges and wide tables
+WIDE_TARGET = "value"
+DENSE_UP_TO = 32  # LIBSVM features; wider rows are sparse
+OTHER_CLASS = "another class"
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of the table, or its value `lag` rows or a `span` of time earlier."""
+
+    name: str
+    lag: int = 0
+    mean: float = 0.0
+    scale: float = 1.0
+    categories: tuple[str, ...] | None = None  # None for numbers
+    span: str = ""
+    fill: str = ""  # for how many rows, or how long, a value is carried over missing ones
+
+    @property
+    def lagged(self) -> bool:
+        return bool(self.lag or self.span)
+
+    @property
+    def looks_back(self) -> bool:
+        return self.lagged or bool(self.fill)
+
+    @cached_property
+    def span_length(self) -> Length | None:
+        return Length.parse(self.span, "--lags") if self.span else None
+
+    @cached_property
+    def fill_length(self) -> Length | None:
+        return Length.parse(self.fill, "--fill") if self.fill else None
+
+    @property
+    def needs_dates(self) -> bool:
+        return any(length and length.unit for length in (self.span_length, self.fill_length))
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}[-{self.span or self.lag}]" if self.lagged else self.name
+
+    @property
+    def encoded(self) -> list[str]:
+        if self.categories is None:
+            return [self.title]
+        return [*(f"{self.name}={value}" for value in self.categories), f"{self.name} (other)"]
+
+    @property
+    def absence(self) -> str:
+        """Why a row without this value is skipped."""
+        return f"missing {self.title}"
+
+    @cached_property
+    def codes(self) -> dict[str, int]:
+        return {value: code for code, value in enumerate(self.categories or ())}
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The two classes. A side that is None takes every label but the other side's."""
+
+    negative: str | None = None
+    positive: str | None = None
+    rest: str | None = None  # what to call that side, where the table had one such label
+
+    @property
+    def labels(self) -> tuple[str, str]:
+        rest = self.rest or f"not {self.positive or self.negative}"
+        return self.negative or rest, self.positive or rest
+
+    def sign(self, cell: str | float) -> float:
+        """±1, or 0 for a label that is in neither class."""
+        label = as_label(to_text(cell))
+        if label in (self.negative, self.positive):
+            return 1.0 if label == self.positive else -1.0
+        return float(self.positive is None) - float(self.negative is None)
+
+
+@dataclass(frozen=True)
+class Schema:
+    target: Column
+    features: tuple[Column, ...] = ()
+    classes: Classes | None = None
+    indices: range | None = None  # LIBSVM's feature numbers, which stand in for `features`
+    rules: CellRules = dataclasses.field(default_factory=CellRules)
+    warmup: int = 0
+    public: bool = False  # fixed without the rows, and no row's values may decide another's fate
+    valid: tuple[ValidRange, ...] = ()
+    wide: bool = False  # each site's target is in a column named after it
+
+    @cached_property
+    def learned(self) -> list[str]:
+        """The table's columns that a sample is made of."""
+        return list(dict.fromkeys(column.name for column in (self.target, *self.features)))
+
+    @cached_property
+    def needed(self) -> list[str]:
+        return list(dict.fromkeys([*self.learned, *(valid.column for valid in self.valid)]))
+
+    @cached_property
+    def numeric(self) -> frozenset[str]:
+        """Those that hold numbers. Classes do if they are lagged."""
+        features = (feature.name for feature in self.features if feature.categories is None)
+        target = [] if self.classes else [self.target.name]
+        return frozenset([*target, *features, *(valid.column for valid in self.valid)])
+
+    @cached_property
+    def columns(self) -> Sequence[str]:
+        """The names of the encoded features, without the intercept."""
+        if self.indices is not None:
+            return list(map(str, self.indices))
+        return [name for feature in self.features for name in feature.encoded]
+
+    @property
+    def dimension(self) -> int:
+        return len(self.columns if self.indices is None else self.indices) + 1
+
+    @property
+    def sparse(self) -> bool:
+        return len(self.indices or ()) > DENSE_UP_TO
+
+    @property
+    def labels(self) -> tuple[str, str] | None:
+        """The names of the classes −1 and +1, or None for a regression."""
+        return self.classes.labels if self.classes else None
+
+    def encode(self, values: Sequence[Any], rows: int) -> Floats:
+        """Feature rows, from one array of numbers or of text for each of `features`."""
+        encoded = np.zeros((rows, self.dimension))
+        encoded[:, -1] = 1.0
+        place = 0
+        for feature, cells in zip(self.features, values, strict=True):
+            if feature.categories is None:
+                encoded[:, place] = (cells - feature.mean) / feature.scale
+                place += 1
+            else:
+                other = len(feature.categories)
+                codes = np.array([feature.codes.get(cell, other) for cell in cells], dtype=np.intp)
+                encoded[np.arange(rows), place + codes] = 1.0
+                place += other + 1
+        return encoded
+
+    def scaled_target(self, value: Any) -> Any:
+        return (value - self.target.mean) / self.target.scale
+
+    def in_file_units(self, x: Floats) -> dict[str, Any]:
+        """A model's coefficients and intercept, for the columns as they are in the file."""
+        weights = np.asarray(x[:-1], dtype=np.float64) * self.target.scale
+        intercept = float(x[-1]) * self.target.scale + self.target.mean
+        if self.indices is None:
+            widths = [len(feature.encoded) for feature in self.features]
+            weights /= np.repeat([feature.scale for feature in self.features], widths)
+            intercept -= float(weights @ np.repeat([f.mean for f in self.features], widths))
+        kept = np.flatnonzero(weights).tolist() if self.sparse else range(len(weights))
+        coefficients = {self.columns[i]: float(weights[i]) for i in kept}
+        return {"coefficients": coefficients, "intercept": intercept}
+
+    def prediction(self, z: Any) -> Any:
+        """z = h·x, or an array of them, in the target's units or as a label. NaN has no label."""
+        if self.labels is None:
+            return z * self.target.scale + self.target.mean
+        choices = np.array([*self.labels, None], dtype=object)
+        return choices[np.where(np.isnan(z), 2, np.greater(z, 0))[()]]
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain values with no None among them, so that TOML can hold them too."""
+        return FORMAT.stamped(plain(dataclasses.asdict(self, dict_factory=_given)))
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Schema":
+        where = "The record of the table's columns"
+        values = FORMAT.upgraded(stored, where)
+        if "indices" in values:
+            values["indices"] = range(*typed(values["indices"], tuple[int, int], where))
+        return typed(values, cls, f"{where} is damaged")
+
+
+def plain(value: Any) -> Any:
+    """As it would come back from JSON."""
+    return json.loads(json.dumps(msgspec.to_builtins(value, enc_hook=lambda r: [r.start, r.stop])))
+
+
+def _given(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: value for name, value in items if value is not None}

@@ -1,0 +1,1 @@
+"""Extends Numba with vectors and views, and keeps machine code on disk."""

@@ -1,0 +1,131 @@
+"""Opens views inside an entry point, and turns Numba's errors into a few readable lines."""
+
+import linecache
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, errors, types
+
+from saddlenet._base.errors import InputError
+from saddlenet._kernels.compiler.cache import outer, prepare_for
+from saddlenet._kernels.compiler.emit import INT32, INT64, Builder, Value
+from saddlenet._kernels.compiler.hooks import intrinsic
+from saddlenet._kernels.compiler.layout import Slot
+from saddlenet._kernels.compiler.notice import announced
+from saddlenet._kernels.compiler.pool import pool_of
+from saddlenet._kernels.compiler.views import MISTAKE, View
+
+
+def open_view(table: int, agent: int, round_: int) -> Any:
+    """Stands, in an entry point's source, for the view that `entry_point` binds."""
+    raise NotImplementedError
+
+
+def entry_point(
+    function: Callable[..., Any],
+    kind: View,
+    arguments: str,
+    *owners: type,
+    what: str = "",
+    **bound: object,
+) -> Any:
+    """`function` as machine code, from the disk where it has been compiled before.
+
+    `what` names it in the notice that it is being compiled, and `bound` are globals for it.
+    """
+
+    @intrinsic
+    def opener(typing: Any, table: Any, agent: Any, round_: Any) -> Any:
+        def emit(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+            start = _cell(builder, values[0]) if values[0].type == INT64 else values[0]
+            words = [start, *values[1:], INT64(0), pool_of(builder)]
+            return cgutils.make_anonymous_struct(builder, words)
+
+        return kind(table, types.int64, types.int64), emit
+
+    prepare_for(owners)
+    dispatcher = outer(function, kind.name, open_view=opener, **bound)
+    try:
+        with announced(what, dispatcher):
+            return dispatcher.compile(arguments)
+    except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
+        owner = " with ".join(each.__name__ for each in owners)
+        raise InputError(_explain(str(error), owner)) from None
+
+
+def _explain(report: str, owner: str) -> str:
+    lines = [line.strip() for line in re.sub(r"\x1b\[[0-9;]*m", "", report).splitlines()]
+    lines = [line for line in lines if line and not line.startswith(("Failed in", "- Resolution"))]
+    if ours := next((line for line in lines if MISTAKE in line), None):
+        cause = ours.partition(MISTAKE)[2]
+    elif call := next((line for line in reversed(lines) if line.startswith(">>>")), None):
+        cause = f"Compiled code cannot do {re.sub(r'.(unsure_)?[0-9a-f]{20}.', '', call[4:])}."
+    else:
+        cause = lines[0]
+    where = ""
+    for file, line in re.findall(r"^During: .* at (.+\.py) \((\d+)\)$", "\n".join(lines), re.M):
+        source = linecache.getline(file, int(line)).strip()
+        if source and Path(file).parent != Path(__file__).parent:
+            where = f"\n  at {file}:{line}: {source}"
+            break
+    return (
+        f"Could not compile {owner}. {cause}{where}\n"
+        "docs/extending.md lists what compiled code can use. To run the class as plain Python, "
+        "give it `compiled = False`."
+    )
+
+
+@intrinsic
+def on_stack(typing: Any, address: Any) -> Any:
+    """A copy of the table. LLVM knows that no store changes it, and lifts its uses out of loops."""
+
+    def emit(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+        copy = cgutils.alloca_once(builder, INT64, len(Slot))
+        for slot in map(INT64, range(len(Slot))):
+            entry = builder.load(builder.gep(_cell(builder, values[0]), [slot]))
+            builder.store(entry, builder.gep(copy, [slot]))
+        return copy
+
+    return types.CPointer(types.int64)(types.int64), emit
+
+
+def _cell(builder: Builder, address: Value) -> Value:
+    return builder.inttoptr(address, INT64.as_pointer())
+
+
+@intrinsic
+def atomic_increment(typing: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+        return builder.atomic_rmw("add", _cell(builder, values[0]), INT64(1), "acq_rel")
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def atomic_load(typing: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+        return builder.load_atomic(_cell(builder, values[0]), "acquire", 8)
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def atomic_lower(typing: Any, address: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+        return builder.atomic_rmw("min", _cell(builder, values[0]), values[1], "acq_rel")
+
+    return types.int64(types.int64, types.int64), emit
+
+
+@intrinsic
+def yield_core(typing: Any) -> Any:
+    def emit(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+        name = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
+        declared = cgutils.get_or_insert_function(builder.module, ir.FunctionType(INT32, []), name)
+        return builder.call(declared, [])
+
+    return types.int32(), emit

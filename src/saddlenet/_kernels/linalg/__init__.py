@@ -1,0 +1,1 @@
+"""Symmetric matrices, order statistics and random numbers, compiled and in plain Python."""

@@ -1,0 +1,1 @@
+"""What `me` offers in compiled code, and the loop that runs it."""

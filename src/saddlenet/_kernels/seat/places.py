@@ -1,0 +1,90 @@
+"""Emits the address arithmetic that finds an agent's links, samples and messages."""
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from saddlenet._base.errors import InputError
+from saddlenet._kernels.compiler.emit import INT32, INT64, Value
+from saddlenet._kernels.compiler.layout import Blueprint, Layout, Part, Slot
+from saddlenet._kernels.compiler.views import Frame
+
+BYTE = ir.IntType(8)
+
+
+def offset(frame: Frame, layout: Layout, part: Part) -> Value:
+    if part in layout.absent:  # folded away with the branch that guards it, if one does
+        with frame.builder.if_then(cgutils.true_bit):
+            complaint = f"{part.name} is used, but the flag that it was declared with is False."
+            frame.context.call_conv.return_user_exc(frame.builder, InputError, (complaint,))
+        return INT64(0)
+    return INT64(layout.spans[part.name].start)
+
+
+def agent_number(frame: Frame) -> Value:
+    """In the whole network."""
+    return frame.builder.add(frame.slot(Slot.FIRST_AGENT), frame.agent)
+
+
+def links(frame: Frame) -> tuple[Value, Value]:
+    return frame.span(Slot.FIRST_LINK, frame.agent)
+
+
+def in_chunk(frame: Frame) -> Value:
+    builder = frame.builder
+    rounds_in = builder.sub(frame.round, frame.slot(Slot.FIRST_ROUND))
+    return builder.add(builder.mul(rounds_in, frame.slot(Slot.AGENTS)), frame.agent)
+
+
+def samples(frame: Frame) -> tuple[Value, Value]:
+    return frame.span(Slot.STARTS, in_chunk(frame))
+
+
+def _this_rounds(frame: Frame, rows: Slot, row: Value) -> Value:
+    builder = frame.builder
+    return builder.add(builder.mul(builder.and_(frame.round, INT64(1)), frame.slot(rows)), row)
+
+
+def _in_half(frame: Frame, slot: Slot, rows: Slot, row: Value, width: int) -> Value:
+    """The half's address comes first, so that it can be worked out once a round."""
+    half = frame.row(slot, _this_rounds(frame, rows, INT64(0)), width)
+    return frame.builder.gep(half, [frame.builder.mul(row, INT64(width))])
+
+
+def outbox(frame: Frame, plan: Blueprint, row: Value) -> Value:
+    return _in_half(frame, Slot.OUTBOX, Slot.OUTBOX_ROWS, row, plan.message.width)
+
+
+def link_outbox(frame: Frame, plan: Blueprint, row: Value) -> Value:
+    return _in_half(frame, Slot.LINK_OUTBOX, Slot.LINK_OUTBOX_ROWS, row, plan.link_message.width)
+
+
+def posted(frame: Frame, plan: Blueprint) -> Value:
+    """What a link's far end has put in its outbox."""
+    return outbox(frame, plan, frame.read(Slot.SOURCE, frame.item, INT32))
+
+
+def link_posted(frame: Frame, plan: Blueprint) -> Value:
+    return link_outbox(frame, plan, frame.read(Slot.LINK_SOURCE, frame.item, INT32))
+
+
+def heard(frame: Frame, plan: Blueprint) -> Value:
+    if plan.inboxes:
+        return frame.row(Slot.INBOX, frame.item, plan.message.width)
+    return posted(frame, plan)
+
+
+def link_heard(frame: Frame, plan: Blueprint) -> Value:
+    if plan.inboxes:
+        return frame.row(Slot.LINK_INBOX, frame.item, plan.link_message.width)
+    return link_posted(frame, plan)
+
+
+def arrived(frame: Frame) -> Value:
+    flag = frame.builder.load(frame.pointer(Slot.ARRIVED, frame.item, BYTE))
+    return cgutils.is_not_null(frame.builder, flag)
+
+
+def awake(frame: Frame) -> Value:
+    # Like the outboxes, it alternates between rounds: one call can span two.
+    row = _this_rounds(frame, Slot.AGENTS, frame.agent)
+    return cgutils.is_not_null(frame.builder, frame.read(Slot.AWAKE, row, BYTE))

@@ -1,0 +1,1 @@
+"""From a network and a sample file to each site's folder."""

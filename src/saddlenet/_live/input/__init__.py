@@ -1,0 +1,1 @@
+"""How rows reach a site, each exactly once."""

@@ -1,0 +1,113 @@
+"""A site's rows in the order in which it takes them, less repeats and with wild times held back."""
+
+import dataclasses
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from saddlenet._live.config import Config
+from saddlenet._live.input.repeats import Repeats
+from saddlenet._live.input.rows import Record, RowSource
+from saddlenet._live.log import is_milestone, log
+from saddlenet._live.transport.pace import Pace
+
+LONGEST_GAP = 1_000_000  # rounds. A time further ahead is always taken for a mistake
+CONFIRMED_BY = 2  # later times
+TOO_FAR = "time too far ahead"
+_MOST_HELD = 10_000
+_MOST_PASSED = 500  # repeats in a turn
+
+
+class Arrivals:
+    """A time far ahead is held until later rows, other sites or the machine's clock bear it out."""
+
+    def __init__(self, config: Config, pace: Pace, stored: Mapping[str, Any]) -> None:
+        self.source = RowSource()
+        self.on_hold: Callable[[Record], None] = lambda _: None
+        self.repeats = Repeats(stored.get("repeats", {}), by_values=not config.privacy)
+        self.ready = deque(map(Record.from_json, stored.get("ready", ())))
+        self.held = list(map(Record.from_json, stored.get("held", ())))
+        self.dry = False  # whether the source had no more when it was last asked
+        self._config, self._pace, self._set_aside = config, pace, 0
+        self._gaps: list[int] = stored.get("gaps", [])  # the last that proved true
+        pace.reach(*stored.get("reach", (0, None)))
+
+    def peek(self, round_: int) -> Record | None:
+        """The next row, which stays in `ready`. `round_` is the coming one."""
+        self.dry = False
+        for _ in range(_MOST_PASSED):
+            if self.held and self._is_plausible(self.held[0], round_):
+                self._accept(self.held.pop(0), round_, confirmed=False)
+            if self.ready:
+                return self.ready[0]
+            if (record := self.source.next()) is None:
+                self.dry = True
+                break
+            if self.repeats.holds(record, self._pace.own.round):
+                if is_milestone(count := self.repeats.count):
+                    log.warning("Passed over %s, read before (%d so far).", record.place, count)
+            else:
+                self._judge(record, round_)
+        return None
+
+    def _judge(self, record: Record, round_: int) -> None:
+        if record.round is None or record.sample:
+            self.ready.append(record)
+            return
+        if record.round - round_ > LONGEST_GAP:
+            self._skip(record, round_, "If it is right, deploy with a later --first-time.")
+            return
+        while self.held and (self.held[-1].round or 0) > record.round + self._pace.leap:
+            self._skip(self.held.pop(), round_, "The rows after it went back.")
+        if not self.held and self._is_plausible(record, round_):
+            self._accept(record, round_, confirmed=False)
+            return
+        self.held.append(record)
+        first = self.held[0].instant
+        later = {each.instant for each in self.held[-50:] if each.instant > first}
+        if len(later) >= CONFIRMED_BY or len(self.held) >= _MOST_HELD:
+            self._accept(self.held.pop(0), round_, confirmed=True)
+        elif len(self.held) == 1 and is_milestone(self._set_aside + 1):
+            log.info("Holding %s: its time %r is far ahead.", record.place, record.time)
+        self.on_hold(record)
+
+    def _is_plausible(self, record: Record, round_: int) -> bool:
+        pace, clock, at = self._pace, self._config.clock, record.round or 0
+        usual = 3 * sorted([0, 0, *self._gaps])[-2]  # one long outage sets no habit
+        if at <= max(round_, pace.own.round, self._config.sample_rounds) + max(pace.leap, usual):
+            return True
+        is_now = abs(record.instant - 1e6 * time.time()) <= pace.leap * clock.length.micros
+        return is_now or pace.bears_out(at)
+
+    def _accept(self, record: Record, round_: int, confirmed: bool) -> None:
+        at, before = record.round or 0, max(self._pace.own.round, round_ - 1)
+        if at > self._pace.own.round:
+            self.repeats.expect_no_more()
+        if confirmed:
+            self._gaps = [*self._gaps[-7:], at - before]
+            text = "The time %r comes after %d rounds with no row here. Later rows confirm it."
+            log.warning(text, record.time, at - before - 1)
+        self._pace.reach(at, before if confirmed else None)
+        self.ready.append(record)
+
+    def _skip(self, record: Record, round_: int, why: str) -> None:
+        self._set_aside += 1
+        if self._set_aside <= 20 or is_milestone(self._set_aside):
+            text = "Skipped %s: its time %r is %d rounds ahead. %s"
+            log.warning(text, record.place, record.time, (record.round or 0) - round_, why)
+        self.source.answer(record, None)
+        self.ready.append(dataclasses.replace(record, round=None, values={}, reason=TOO_FAR))
+
+    def position(self) -> dict[str, Any]:
+        def kept(records: Any) -> list[dict[str, Any]]:
+            return [each.to_json() for each in records if not self.source.awaits(each)]
+
+        own = self._pace.own
+        return {
+            "ready": kept(self.ready),
+            "held": kept(self.held),
+            "repeats": self.repeats.position(),
+            "gaps": self._gaps,
+            "reach": [own.round, own.leapt_from],
+        }

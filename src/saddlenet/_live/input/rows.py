@@ -1,0 +1,267 @@
+"""A site's rows, from lines or named cells to samples with their rounds."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from saddlenet._base.errors import InputError
+from saddlenet._base.types import Floats
+from saddlenet._data.rules.cells import cell_of, to_text
+from saddlenet._data.rules.encoder import RowEncoder
+from saddlenet._data.rules.layout import NO_TIME, TOTAL
+from saddlenet._data.rules.line_reader import UNREADABLE, LineError, LineReader, libsvm_cells
+from saddlenet._data.rules.schema import Schema
+from saddlenet._live.config import Config
+from saddlenet._live.input.lines import Lines
+from saddlenet._live.log import is_milestone, log
+
+
+@dataclass(frozen=True)
+class Row:
+    """A record as a sample."""
+
+    observed: str = ""  # the target, in the file's units
+    features: Any = None
+    target: Any = math.nan
+    reason: str | None = None  # why it cannot be learned from
+
+
+@dataclass(frozen=True)
+class Record:
+    """What a row's cells say, whatever came before it."""
+
+    line: int = 0  # in its file
+    time: str = ""
+    instant: float = math.nan
+    round: int | None = None  # by its time
+    values: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # see RowEncoder.read
+    reason: str | None = None  # why it is to be skipped
+    sample: Row | None = None  # in place of values, where it comes encoded
+
+    @property
+    def placed(self) -> bool:
+        """Whether it is in a round, as is a row with only a value missing."""
+        return bool(self.values or self.sample)
+
+    @property
+    def place(self) -> str:
+        """For the log."""
+        at = f" at {self.time:.60}" if self.time else ""
+        return f"line {self.line}" if self.line else f"the row{at}"
+
+    def to_json(self) -> dict[str, Any]:
+        row = self.sample
+        features = None if row is None or row.features is None else row.features.tolist()
+        return vars(self) | {"sample": row and vars(row) | {"features": features}}
+
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any]) -> "Record":
+        if row := values["sample"]:
+            row = Row(**row | {"features": row["features"] and np.array(row["features"])})
+        return cls(**{**values, "sample": row})
+
+
+class RowSource:
+    """Where an agent's rows come from. This one has none, as at a relay."""
+
+    ended = True
+    watch: tuple[int, ...] = ()
+    settle = 0.0  # seconds to wait for more rows of a round that has some
+
+    def next(self) -> Record | None:
+        """None when no row is there yet."""
+        return None
+
+    def awaits(self, record: Record) -> bool:
+        """Whether the row's giver is still waiting for its prediction.
+
+        A checkpoint leaves such a row out, since the giver will take it for lost and give it again.
+        """
+        return False
+
+    def answer(self, record: Record, prediction: Any) -> None:
+        pass
+
+    def position(self) -> dict[str, Any]:
+        """For a checkpoint, after which `saved` is called."""
+        return {}
+
+    def saved(self) -> None:
+        pass
+
+
+class Interpreter:
+    def __init__(self, config: Config, lags: Mapping[str, Any] | None = None) -> None:
+        schema, given = Schema.from_json(config.columns), config.input
+        if given.decimal not in ("", ".", ","):
+            raise InputError(f"input.decimal is {given.decimal!r}, but it must be '.' or ','.")
+        rules = dataclasses.replace(schema.rules, missing=given.missing)
+        if given.decimal:
+            rules = dataclasses.replace(rules, decimal=given.decimal, grouped=True)
+        valid = tuple(valid for valid in schema.valid if valid.site in ("", config.site))
+        self.schema = dataclasses.replace(schema, rules=rules, valid=valid)
+        self._own_column = config.site if schema.wide else schema.target.name
+        if (dimension := (config.forecast or schema).dimension) != config.method.dimension:
+            raise InputError(
+                f"The config's columns make {dimension} weights, but its method has "
+                f"{config.method.dimension}. To change them, run `saddlenet deploy` again."
+            )
+        self.clock, self.encoder = config.clock, RowEncoder(self.schema, lags, config.clock)
+        self._times = dataclasses.replace(self.clock.rules, decimal=rules.decimal)
+
+    @property
+    def needed(self) -> list[str]:
+        return list(dict.fromkeys([self._own_column, *self.schema.needed[1:], *self.clock.columns]))
+
+    def read(self, cells: Mapping[str, object], line: int = 0) -> Record:
+        """Raises InputError, with nothing changed, where a cell cannot be read."""
+        times = [to_text(cell_of(cells, name)) for name in self.clock.columns]
+        absent = any(text.lower() in self.schema.rules.missing_words for text in times)
+        if absent or (times and re.fullmatch(TOTAL, times[0])):
+            return Record(line, reason=NO_TIME)
+        instant, round_ = self._time(times) if times else (math.nan, None)
+        values, reason = self._values(cells)
+        if self._times.timezone and (
+            self.schema.public or to_text(values[self.schema.target.name])
+        ):
+            self.encoder.note_time(instant)
+        return Record(line, " ".join(times), instant, round_, values, reason)
+
+    def _time(self, cells: list[str]) -> tuple[float, int]:
+        try:
+            instant, aware = self._times.read(cells)
+            instant = instant if aware else self._times.unfolded(instant, self.encoder.recent_times)
+            return instant, int(self.clock.round_at(instant))
+        except (ValueError, OverflowError) as error:
+            remedy = (
+                "Write ISO 8601, or set date_format under [clock] to day-first, month-first, unix "
+                "or a pattern such as '%d/%m/%Y %H:%M'."
+            )
+            raise InputError(
+                f"Column {','.join(self.clock.columns)!r} has {' '.join(cells)[:80]!r}, which is "
+                "not a time that this agent reads. "
+                + (str(error) if isinstance(error, InputError) else remedy)
+            ) from None
+
+    def _values(
+        self, cells: Mapping[str, object], asking: bool = False
+    ) -> tuple[dict[str, Any], str | None]:
+        if self.schema.wide and (own := cell_of(cells, self._own_column, needed=False)) is not None:
+            cells = {**cells, self.schema.target.name: own}
+        return self.encoder.only_valid(self.encoder.read(cells, asking))
+
+    def row(self, record: Record) -> Row:
+        """The record as a sample. It joins the history that lags are taken from."""
+        if not record.values:
+            return Row(reason=record.reason)
+        features, target, reason = self.encoder.encode(record.values, record.instant)
+        observed = to_text(record.values[self.schema.target.name]) * math.isfinite(target)
+        return Row(observed, features, target, record.reason or reason)
+
+    def round_of(self, cells: Mapping[str, object]) -> int | None:
+        """None for a row that has no time."""
+        times = self._times_in(cells)
+        return self._time(times)[1] if any(times) else None
+
+    def _times_in(self, cells: Mapping[str, object]) -> list[str]:
+        return [to_text(cell_of(cells, name, needed=False)) for name in self.clock.columns]
+
+    def ask(self, cells: Mapping[str, object]) -> Floats | None:
+        """The features for the row's own time, or with none for the next round. Changes nothing."""
+        times = self._times_in(cells)
+        timed = any(times) and any(feature.looks_back for feature in self.schema.features)
+        values, invalid = self._values(cells, asking=True)
+        instant = self._time(times)[0] if timed else math.nan
+        return None if invalid else self.encoder.encode(values, instant, remember=False)[0]
+
+
+class TextRows(RowSource):
+    """From lines of CSV or LIBSVM. Once one has been read, a bad line is only skipped."""
+
+    settle = 0.25
+
+    def __init__(
+        self, lines: Lines, config: Config, interpreter: Interpreter, stored: Mapping[str, Any]
+    ) -> None:
+        self._lines, self._interpreter, self._given = lines, interpreter, config.input
+        self._site, self.watch = config.site, lines.watch
+        optional = list(filter(None, [config.input.site_column]))
+        self._reader = LineReader(lines.name, interpreter.needed, optional)
+        self._unreadable = self._strangers = 0
+        self._any_read: bool = stored.get("any_read", False)
+        if stored.get("header"):
+            self._reader.use(stored["header"], stored["delimiter"])
+        try:
+            plain = "a\n".encode(self._given.encoding).endswith(b"a\n")
+        except LookupError:
+            plain = False
+        if not plain or len(self._given.delimiter) > 1:
+            raise InputError(
+                "Under [input], the delimiter must be one character, and the encoding one that "
+                "extends ASCII, such as utf-8 or cp1252."
+            )
+
+    @property
+    def ended(self) -> bool:  # type: ignore[override]
+        return self._lines.ended
+
+    def next(self) -> Record | None:
+        lines, interpreter = self._lines, self._interpreter
+        while (line := lines.next()) is not None:
+            try:
+                text = line.decode(self._given.encoding).removeprefix("\ufeff").rstrip("\r\n")
+            except UnicodeError:
+                return self._skip(f"It is not {self._given.encoding}. Set encoding under [input].")
+            if not (text.strip() and self._is_below_header(text)):
+                continue
+            try:
+                if cells := self._cells(text):
+                    record = interpreter.read(cells, lines.number)
+                    self._any_read = True
+                    return record
+            except LineError as error:
+                lines.head_is_whole = True
+                return self._skip(str(error), error.reason)
+            except InputError as error:
+                remedy = "in `missing` under [input], where `decimal` sets the decimal mark"
+                return self._skip(str(error).replace("with --missing", remedy))
+        if lines.ended:
+            self._reader.require_header()
+        return None
+
+    def _is_below_header(self, text: str) -> bool:
+        if self._lines.head_is_whole or self._interpreter.schema.indices is not None:
+            return True
+        return not self._reader.takes_as_head(text, self._given.delimiter, self._given.columns)
+
+    def _cells(self, text: str) -> dict[str, str] | None:
+        schema = self._interpreter.schema
+        cells = self._reader.cells(text) if schema.indices is None else libsvm_cells(text)
+        self._lines.head_is_whole |= bool(cells)
+        if cells and (site := cells.get(self._given.site_column, self._site)) != self._site:
+            self._strangers += 1
+            if self._strangers == 1:
+                log.warning("Passing over the rows of other sites, such as %.80r.", site)
+            return None
+        return cells
+
+    def _skip(self, why: str, reason: str = UNREADABLE) -> Record:
+        where = f"{self._lines.name}, line {self._lines.number}"
+        if not self._any_read:  # the config is the likelier fault, and skipping would lose all rows
+            raise InputError(f"{where}: {why}")
+        self._unreadable += 1
+        if self._unreadable <= 5 or is_milestone(self._unreadable):
+            log.warning("Skipped %s (%d so far). %s", where, self._unreadable, why)
+        return Record(self._lines.number, reason=reason)
+
+    def position(self) -> dict[str, Any]:
+        layout = {"delimiter": self._reader.delimiter, "header": self._reader.header}
+        return self._lines.position() | layout | {"any_read": self._any_read}
+
+    def saved(self) -> None:
+        self._lines.saved()

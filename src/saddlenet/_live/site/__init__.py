@@ -1,0 +1,1 @@
+"""One site at work: its rounds, its task and its records."""

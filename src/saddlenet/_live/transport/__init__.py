@@ -1,0 +1,1 @@
+"""What crosses the sockets between two sites."""

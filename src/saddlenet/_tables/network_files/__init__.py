@@ -1,6 +1,0 @@
-"""Users' networks, positions and mixing weights, from files or from Python objects."""
-
-from saddlenet._tables.network_files.sources import as_network
-from saddlenet._tables.network_files.weights import read_weights
-
-__all__ = ["as_network", "read_weights"]
