@@ -10,7 +10,7 @@ from typing import Any
 from saddlenet._base.errors import InputError, SaddlenetWarning, listed, warn
 from saddlenet._data.files import TableOptions, TableStream, load_table, read_small_table
 from saddlenet._data.files.sources import as_sources
-from saddlenet._data.rules.cells import as_label, find_column
+from saddlenet._data.rules.cells import as_label, find_column, site_columns
 from saddlenet._data.rules.schema import Classes, Column, Schema
 from saddlenet._data.rules.valid import ValidRange
 from saddlenet._privacy import units
@@ -194,8 +194,8 @@ def for_sample(sample: Any, options: TableOptions, timed: bool) -> TableOptions:
         return options
     header = read_small_table(first.path, options)[0] if first.path else first.frame.columns
     header = list(map(str, header))
-    if options.site and find_column(options.site, header) is None:
-        options = dataclasses.replace(options, site=None)
+    if any(find_column(name, header) is None for name in site_columns(options.site, header)):
+        options = dataclasses.replace(options, site=())
     if not timed and all(find_column(name, header) is None for name in options.time):
         options = dataclasses.replace(options, **_UNTIMED)
     ignore = [name for name in options.ignore if find_column(name, header) is not None]
@@ -204,7 +204,7 @@ def for_sample(sample: Any, options: TableOptions, timed: bool) -> TableOptions:
 
 def warn_of_lacking(header: Sequence[str], schema: Schema, options: TableOptions) -> None:
     """Of the private columns that would be features, had the public sample had them."""
-    known = [*schema.needed, *options.time, *options.ignore, options.site or ""]
+    known = [*schema.needed, *options.time, *options.ignore, *site_columns(options.site, header)]
     lacking = [name for name in header if name and find_column(name, known) is None]
     if lacking and not (options.features or options.wide):
         warn(f"Left out the columns that the public sample lacks: {listed(lacking)}.")

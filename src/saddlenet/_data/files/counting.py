@@ -181,7 +181,7 @@ def _describe(staging: Staging, schema: Schema, times: TimeRules) -> list[Column
             if f.categories is None
             else ColumnFacts(f.title, "feature", "text", categories=f.categories)
         )
-    facts += [ColumnFacts(name, "site", "text") for name in filter(None, [plan.site])]
+    facts += [ColumnFacts(name, "site", "text") for name in plan.site]
     facts += [ColumnFacts(name, "time", "date" if times.dated else "number") for name in plan.time]
     used = {"", *(fact.name.casefold() for fact in facts)}
     used |= {name.casefold() for name in staging.wide.sites[0]} if staging.wide else set()

@@ -135,9 +135,9 @@ def stage(
             return libsvm_plan(options, where)
         if schema is None:
             return plan_from_header(options, header, where, declared)
-        return plan_from_schema(schema, options)
+        return plan_from_schema(schema, options, header)
 
-    names = [*filter(None, [options.target, options.site]), *options.time, *options.features]
+    names = [*filter(None, [options.target]), *options.site, *options.time, *options.features]
     staging = Staging(database, options, names, make_plan, as_release_1)
     staging.add(inputs)
     return staging

@@ -14,10 +14,11 @@ from saddlenet._data.rules.cells import to_text
 from saddlenet._data.rules.lengths import MICROS, Length
 from saddlenet._data.rules.schema import plain
 
-_LISTS = ("time", "features", "ignore", "categorical", "missing", "lags", "fill", "valid")
+_LISTS = ("site", "time", "features", "ignore", "categorical", "missing", "lags", "fill", "valid")
 _IN_ORDER = ("columns", "time_parts")  # lists whose items may repeat, or be empty
 _COUNTS = {"agents": 1, "warmup": 0, "seed": 0}  # with the least value of each
-_SWITCHES = ("site_from_file", "classify", "wide")
+_SWITCHES = ("site_from_file", "classify", "wide", "across")
+_CHOICES = {"aggregate": ("mean", "sum", "last"), "absent": ("zero",)}
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -30,7 +31,9 @@ class TableOptions:
     """Lists may be given as sequences or as comma-separated text. None means the default."""
 
     target: str | None = _option(None, "COL", "The column to predict.")
-    site: str | None = _option(None, "COL", "The column that names each row's site.")
+    site: tuple[str, ...] = _option(
+        (), "COL,...", "The column that names each row's site, or several that do so together."
+    )
     time: tuple[str, ...] = _option(
         (), "COL,...", "The time column, or its parts. Without it, a site's k-th row is round k."
     )
@@ -88,6 +91,15 @@ class TableOptions:
     seed: int = _option(0, "S", "The seed of the deal.")
     classify: bool = _option(False, "", "Read the target as two classes.")
     wide: bool = _option(False, "", "Read each column but the time as one site's target.")
+    across: bool = _option(
+        False, "", "Read each row as one site, and each header that is a time as a reading's time."
+    )
+    aggregate: str | None = _option(
+        None, "mean|sum|last", "What several rows of one site and step become."
+    )
+    absent: str | None = _option(
+        None, "zero", "Read a step with no row, from a site's first row on, as 0."
+    )
     fill: tuple[str, ...] = _option(
         (), "SPAN,...", "Carry a feature's last value over missing ones: 3 rows, 3h, or COLUMN:3h."
     )
@@ -111,9 +123,17 @@ class TableOptions:
         self._check_values()
         self._check_pairs()
 
+    @property
+    def timed(self) -> bool:
+        """Whether the rows have times."""
+        return bool(self.time) or self.across
+
     def _check_values(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal is {self.decimal!r}, but it must be '.' or ','.")
+        for name, choices in _CHOICES.items():
+            if (choice := getattr(self, name)) not in (None, *choices):
+                raise InputError(f"--{name} is {choice!r}, but it must be {' or '.join(choices)}.")
         mark = self.delimiter
         if mark is not None and (len(mark) != 1 or mark in '"\r\n\0'):
             raise InputError(f"--delimiter is {mark!r}, but it must be one character, or tab.")
@@ -133,8 +153,8 @@ class TableOptions:
             raise InputError(f"{' and '.join(given)} each say whose a row is. Give only one.")
         if self.deal != "random" and not self.agents:
             raise InputError(f"--deal {self.deal} needs --agents, the number to deal the rows to.")
-        for name in ("every", "timezone", "date_format", "time_parts"):
-            if getattr(self, name) and not self.time:
+        for name in ("every", "timezone", "date_format", "time_parts", "aggregate", "absent"):
+            if getattr(self, name) and not self.timed:
                 raise InputError(f"{_flag(name)} needs --time, the column that holds the times.")
         if self.wide and self.target:
             raise InputError(

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from saddlenet._base.errors import InputError, listed
 from saddlenet._data.files.options import TableOptions
-from saddlenet._data.rules.cells import find_column
+from saddlenet._data.rules.cells import find_column, site_columns
 from saddlenet._data.rules.lags import parse_lags, require_narrow, with_fill
 from saddlenet._data.rules.layout import require_column
 from saddlenet._data.rules.schema import WIDE_TARGET, Column, Schema
@@ -20,7 +20,7 @@ _WIDE_HINT = " If each column is one site's readings, give --wide in place of --
 class ColumnPlan:
     target: str | None
     features: tuple[Column, ...]
-    site: str | None = None
+    site: tuple[str, ...] = ()
     time: tuple[str, ...] = ()
     deal: str | None = None
     text: frozenset[str] = frozenset()  # read as text, whatever they look like
@@ -43,7 +43,7 @@ class ColumnPlan:
 
     @property
     def needed(self) -> list[str]:
-        return [*self.values, *self.time, *filter(None, [self.site])]
+        return [*self.values, *self.time, *self.site]
 
 
 def plan_from_header(
@@ -67,7 +67,7 @@ def plan_from_header(
                 f"--wide reads column {name!r} as a site, and every site's target is called "
                 f"{WIDE_TARGET!r}. If all sites share it, give it to --features or --ignore."
             )
-        hint = _WIDE_HINT * (name in (options.target, options.site))
+        hint = _WIDE_HINT * (name in (options.target, *options.site))
         return require_column(name, header, where, hint)
 
     if not options.target:
@@ -81,7 +81,8 @@ def plan_from_header(
         return spelling.setdefault(place(name), name)
 
     target = spelled(options.target)
-    keys = [place(name) for name in (*options.time, *filter(None, [options.site]))]
+    site = site_columns(options.site, header)
+    keys = [place(name) for name in (*options.time, *site)]
     none = options.features == ("none",) and "none" not in header
     names = [] if none else list(dict.fromkeys(map(spelled, options.features)))
     if target in names:
@@ -123,17 +124,17 @@ def plan_from_header(
     deal = None if options.deal in ("random", "label") else known(options.deal)
     kinds = frozenset(text), frozenset(numeric)
     return ColumnPlan(
-        target, features, options.site, options.time, deal, *kinds, valid=valid, answer=target
+        target, features, site, options.time, deal, *kinds, valid=valid, answer=target
     )
 
 
-def plan_from_schema(schema: Schema, options: TableOptions) -> ColumnPlan:
+def plan_from_schema(schema: Schema, options: TableOptions, header: Sequence[str]) -> ColumnPlan:
     target = schema.target.name
     text = set(schema.learned) - schema.numeric | ({target} if schema.classes else set())
     deal = None if options.deal in ("random", "label") else options.deal
     if deal and (place := find_column(deal, schema.needed)) is not None:
         deal = schema.needed[place]
-    keys = options.site, options.time, deal
+    keys = site_columns(options.site, header), options.time, deal
     return ColumnPlan(
         target,
         schema.features,

@@ -77,12 +77,12 @@ def predict_table(
             raise InputError(f"The run learned from {kind}, and {where} is not that.")
         if header is None:
             return dataclasses.replace(libsvm_plan(options, where), target=None)
-        plan = plan_from_schema(schema, options)
-        if plan.site and find_column(plan.site, header, where) is None:
+        plan = plan_from_schema(schema, options, header)
+        if lacking := [name for name in plan.site if find_column(name, header, where) is None]:
             if site is None and len(models) > 1:
-                raise _needs_site(f"{where} has no column {plan.site!r}", models)
+                raise _needs_site(f"{where} has no column {lacking[0]!r}", models)
             site = models[0] if site is None else site
-            plan = dataclasses.replace(plan, site=None)
+            plan = dataclasses.replace(plan, site=())
         timed = all(find_column(name, header, where) is not None for name in plan.time)
         timed |= any(feature.needs_dates for feature in plan.features)
         read = {feature.name for feature in plan.features}
@@ -98,7 +98,7 @@ def predict_table(
         )
 
     with open_database() as database:
-        names = [*(f.name for f in schema.features), *options.time, *filter(None, [options.site])]
+        names = [*(f.name for f in schema.features), *options.time, *options.site]
         staging = Staging(database, options, names, make_plan)
         staging.add(as_inputs(as_sources(source), models))
         return _predict(staging, schema, models, predict, site, lagged)

@@ -29,6 +29,7 @@ from saddlenet._data.files.reading import (
 )
 from saddlenet._data.files.sources import TableSource, copy_as_text, digest
 from saddlenet._data.files.wide import WideCells
+from saddlenet._data.rules.cells import SITE_JOINT
 from saddlenet._data.rules.layout import (
     BLANK,
     NO_ROW,
@@ -155,7 +156,8 @@ class Staging:
         plan, rules, name = self.plan, layout.rules, given.source.name
         place = {column: require_column(column, layout.header, name) for column in plan.needed}
         typed = given.source.typed
-        site = cell_sql.name(f"c{place[plan.site]}", typed) if plan.site else literal(given.site)
+        names = [cell_sql.name(f"c{place[column]}", typed) for column in plan.site]
+        site = f" || '{SITE_JOINT}' || ".join(names) or literal(given.site)
         parts = [f"trim(c{place[column]})" for column in plan.time]
         fields = [
             f"{len(self.inputs)} AS file, line",
@@ -203,17 +205,17 @@ class Staging:
         if not source.typed or self.wide:
             tests[BLANK] = blank(0)
             if width > 1:
-                sited = plan.site is not None and place[plan.site] == 0
+                sited = any(place[name] == 0 for name in plan.site)
                 padded = f"{blank(1)} AND NOT regexp_matches(c0, '^ *[-+.0-9]')"
                 tests[NO_ROW] = "c1 IS NULL" if sited else f"c1 IS NULL OR ({padded})"
             titles = (f"trim(c{i}) = {literal(layout.header[i])}" for i in place.values())
             if len(place) > 1 and layout.header_row:
                 tests[REPEATED_HEADER] = " AND ".join(islice(titles, 8))
-            if keys := [place[name] for name in (plan.target, plan.site, *plan.time) if name]:
+            if keys := [place[name] for name in (plan.target, *plan.site, *plan.time) if name]:
                 tests[TOO_FEW] = f"c{max(keys)} IS NULL"
             tests[TOO_MANY] = f"NOT {blank(width)}"
         if plan.site and plan.needs_site:  # NA may be Namibia
-            tests[NO_SITE] = among(site, ["", *layout.rules.missing])
+            tests[NO_SITE] = among(site, [SITE_JOINT * (len(plan.site) - 1), *layout.rules.missing])
         if plan.time and plan.needs_time:
             gaps = (cell_sql.is_missing(f"c{place[name]}", layout.rules) for name in plan.time)
             total = f"regexp_full_match(c{place[plan.time[0]]}, {literal(TOTAL)})"

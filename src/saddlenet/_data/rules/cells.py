@@ -13,6 +13,7 @@ import numpy as np
 from saddlenet._base.errors import InputError, listed, unknown, warn
 from saddlenet._base.types import Floats
 
+SITE_JOINT = "/"  # between the cells that name a site together
 SPACES = " \u00a0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 _ABSENT = ("", "na", "n/a", "nan", "null", "<na>", "nat")
 _USUAL_GAPS = {"": "nan", "NA": "nan"}
@@ -56,6 +57,15 @@ def find_column(name: str, header: Sequence[str], where: str = "The row") -> int
     if len(places) > 1:
         raise InputError(f"{where} has {len(places)} columns named {name!r}. Rename all but one.")
     return places[0] if places else None
+
+
+def site_columns(names: Sequence[str], header: Iterable[str]) -> tuple[str, ...]:
+    """The columns that --site names. A comma parts them, unless a column is named so with it."""
+    wanted = [name.casefold() for name in names]
+    for title in header if len(names) > 1 else ():
+        if [to_text(part) for part in title.casefold().split(",")] == wanted:
+            return (title,)
+    return tuple(names)
 
 
 def cell_of(row: Mapping[str, object], name: str, needed: bool = True) -> object:

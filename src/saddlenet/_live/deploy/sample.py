@@ -44,7 +44,7 @@ def read_sample(recipe: Recipe, first_time: str | None) -> Sample:
     if first_time and not options.time:
         raise InputError("--first-time needs --time, the column that holds the times.")
     written = InputSettings(
-        site_column=options.site or "",
+        site_column=",".join(options.site),
         delimiter=options.delimiter or "",
         decimal=options.decimal or "",
         encoding=options.encoding or InputSettings.encoding,
