@@ -1,5 +1,6 @@
 """Deployments that a release wrote go on under this one."""
 
+import json
 import re
 import shutil
 
@@ -9,13 +10,17 @@ from commands import saddlenet
 from stored_files import EXPECTED, RELEASE_1
 
 import saddlenet as sn
+from saddlenet._privacy import noise
+
+RELEASE_2 = RELEASE_1.with_name("2")
+EXPECTED_2 = json.loads((RELEASE_2 / "expected-live.json").read_text())
 
 
-def install(sites, name):
-    """The stored folders, with new keys and free ports, and 40 more rows for each site."""
-    shutil.copytree(RELEASE_1 / name, sites.folder, dirs_exist_ok=True)
+def install(sites, name, release=RELEASE_1):
+    """The stored folders, with new keys and free ports, and the rest of each site's 120 rows."""
+    shutil.copytree(release / name, sites.folder, dirs_exist_ok=True)
     pairs = {site: [key.decode() for key in zmq.curve_keypair()] for site in "abc"}
-    later = (RELEASE_1 / "rows.csv").read_text().splitlines(True)[1 + 3 * 80 :]
+    rows = (RELEASE_1 / "rows.csv").read_text().splitlines(True)[1:]
 
     def moved(address):
         return re.sub(r"2740(\d)", lambda port: str(sites.spare_port + int(port[1])), address)
@@ -29,7 +34,8 @@ def install(sites, name):
             for link in config["neighbours"]
         ]
         sites.edit(site, neighbours=links, listen=moved(config["listen"]), start_deadline=120)
-        sites.feed(site, lines=[line for line in later if line.startswith(site)])
+        given = (sites.folder / site / "rows.csv").read_text().count("\n") - 1
+        sites.feed(site, lines=[line for line in rows if line.startswith(site)][given:])
 
 
 @pytest.mark.parametrize("name", ["live-default", "live-damped"])
@@ -74,3 +80,37 @@ def test_a_version_1_network_keeps_its_learning_when_one_site_leaves_and_one_joi
     for status in statuses.values():
         weights = expected["model"]["coefficients"]
         assert status["model"]["coefficients"] == pytest.approx(weights, abs=0.1)
+
+
+@pytest.fixture
+def no_noise(monkeypatch):
+    """As when the expected results were made."""
+    monkeypatch.setattr(noise, "secret", lambda sums, deviation: sums.copy())
+
+
+@pytest.mark.parametrize("name", ["live-learning", "live-personal", "live-private"])
+def test_version_2_agents_that_learn_go_on_as_that_release_did(sites, no_noise, name):
+    install(sites, name, RELEASE_2)
+    for site, status in sites.run("abc").items():
+        expected = EXPECTED_2[name]["finished"][site]
+        assert {key: status["rows"][key] for key in expected["rows"]} == expected["rows"]
+        sites.assert_same_model(status["model"], expected["model"])
+        assert status["mean_loss"] == pytest.approx(expected["mean_loss"])
+        written = [row["prediction"] for row in sites.predictions(site)[80:]]
+        assert [float(z) if z else None for z in written] == pytest.approx(expected["predictions"])
+
+
+@pytest.mark.parametrize("name", ["live-forecast", "live-private-forecast"])
+def test_version_2_agents_that_forecast_keep_their_past_and_go_on(sites, no_noise, name):
+    install(sites, name, RELEASE_2)
+    for site, status in sites.run("abc").items():
+        expected = EXPECTED_2[name]["finished"][site]
+        assert {key: status["rows"][key] for key in expected["rows"]} == expected["rows"]
+        before, now = (
+            [line.split(",")[:7] for line in (at / site / "state/backtest.csv").read_text().split()]
+            for at in (RELEASE_2 / name, sites.folder)
+        )
+        assert now[: len(before)] == before
+        for h, scores in expected["ahead"].items():
+            assert status["ahead"][h]["scored"] == scores["scored"]
+            assert status["ahead"][h]["rmse"]["forecast"] < 1.03 * scores["rmse"]["forecast"]
