@@ -22,7 +22,8 @@ from saddlenet._kernels.compiler.pipeline import EntryCompiler, HelperCompiler
 from saddlenet._kernels.compiler.reach import is_ours_to_compile
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_TOOLS = (sys.version, numba.__version__, np.__version__, str(_OPTIONS))
+# Cached helpers are loaded under this module's name (see `_adopted`), so it is part of the digest.
+_TOOLS = (sys.version, numba.__version__, np.__version__, str(_OPTIONS), __name__)
 _inner: dict[str, Any] = {}
 
 
