@@ -7,7 +7,7 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from saddlenet._live.serve.health import troubles
+from saddlenet._live.health import troubles
 
 
 class StatusCollector(Collector):

@@ -17,9 +17,9 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 
 from saddlenet._base.errors import InputError, RunError, listed
 from saddlenet._base.limits import in_bytes
+from saddlenet._live.health import troubles
 from saddlenet._live.log import log
 from saddlenet._live.serve.endpoint import TOKEN_VARIABLE, Endpoint, is_loopback
-from saddlenet._live.serve.health import troubles
 from saddlenet._live.serve.metrics import StatusCollector
 from saddlenet._live.serve.view import SiteView
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from saddlenet._live.config import Config
+from saddlenet._live.health import FORMAT, stamp
 from saddlenet._live.input.arrivals import Arrivals
-from saddlenet._live.serve.health import FORMAT, stamp
 from saddlenet._live.site.exchange import Exchange
 from saddlenet._live.site.rounds import Rounds
 from saddlenet._live.site.task import Task
