@@ -112,6 +112,9 @@ class Config:
     checkpoint_every: float = 5.0
     report_every: float = 60.0
     stale_after: float = 0.0  # with no usable row, before it is unwell. 0: by the clock
+    late_within: int = 48  # steps, up to which a forecast uses a late or corrected row
+    aggregate: str = ""  # what several rows of a step become
+    absent: str = ""  # what a step with no row is read as
     absurd_beyond: float = 10.0  # widths of a column's range so far
     largest_model: float = 1000.0  # that a neighbour may cause, over the data's scale
     personal: bool = False

@@ -23,7 +23,7 @@ class Arrivals:
     """A time far ahead is held until later rows, other sites or the machine's clock bear it out."""
 
     def __init__(self, config: Config, pace: Pace, stored: Mapping[str, Any]) -> None:
-        self.source = RowSource()
+        self.source = self.posted = RowSource()
         self.on_hold: Callable[[Record], None] = lambda _: None
         self.repeats = Repeats(stored.get("repeats", {}), by_values=not config.privacy)
         self.ready = deque(map(Record.from_json, stored.get("ready", ())))
@@ -41,7 +41,7 @@ class Arrivals:
                 self._accept(self.held.pop(0), round_, confirmed=False)
             if self.ready:
                 return self.ready[0]
-            if (record := self.source.next()) is None:
+            if (record := self.source.next() or self.posted.next()) is None:
                 self.dry = True
                 break
             if self.repeats.holds(record, self._pace.own.round):

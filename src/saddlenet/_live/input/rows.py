@@ -1,5 +1,6 @@
 """A site's rows, from lines or named cells to samples with their rounds."""
 
+import copy
 import dataclasses
 import math
 import re
@@ -18,6 +19,7 @@ from saddlenet._data.rules.line_reader import UNREADABLE, LineError, LineReader,
 from saddlenet._data.rules.schema import Schema
 from saddlenet._live.config import Config
 from saddlenet._live.input.lines import Lines
+from saddlenet._live.input.posted import Inbox
 from saddlenet._live.log import is_milestone, log
 
 
@@ -105,6 +107,7 @@ class Interpreter:
             rules = dataclasses.replace(rules, decimal=given.decimal, grouped=True)
         valid = tuple(valid for valid in schema.valid if valid.site in ("", config.site))
         self.schema = dataclasses.replace(schema, rules=rules, valid=valid)
+        self._site, self._site_column = config.site, given.site_column
         self._own_column = config.site if schema.wide else schema.target.name
         if (dimension := (config.forecast or schema).dimension) != config.method.dimension:
             raise InputError(
@@ -131,6 +134,25 @@ class Interpreter:
         ):
             self.encoder.note_time(instant)
         return Record(line, " ".join(times), instant, round_, values, reason)
+
+    def check(self, cells: Mapping[str, object], last_round: int) -> None:
+        """Raises InputError for a posted row that a file's reader would skip. Changes nothing."""
+        site = self._site_column and to_text(cell_of(cells, self._site_column, needed=False))
+        if site and site != self._site:
+            raise InputError(
+                f"Column {self._site_column!r} has {site[:80]!r}, but this agent is "
+                f"{self._site!r}. Send the row to its own site."
+            )
+        aside = copy.copy(self)
+        aside.encoder = copy.copy(self.encoder)
+        record, times = aside.read(cells), ",".join(self.clock.columns)
+        if record.reason == NO_TIME:
+            raise InputError(f"Column {times!r} has no time. Each row needs its own.")
+        if (record.round or 0) > last_round:
+            raise InputError(f"Column {times!r} has {record.time!r}, which is too far ahead.")
+        for name in filter(self.schema.numeric.__contains__, self.schema.needed):
+            own = self._own_column if name == self.schema.target.name else name
+            self.schema.rules.number(cell_of(cells, own, needed=False), own)
 
     def _time(self, cells: list[str]) -> tuple[float, int]:
         try:
@@ -178,6 +200,22 @@ class Interpreter:
         values, invalid = self._values(cells, asking=True)
         instant = self._time(times)[0] if timed else math.nan
         return None if invalid else self.encoder.encode(values, instant, remember=False)[0]
+
+
+class PostedRows(RowSource):
+    """They were checked as they came, but the config may have changed since."""
+
+    def __init__(self, inbox: Inbox, interpreter: Interpreter) -> None:
+        self._inbox, self._interpreter = inbox, interpreter
+
+    def next(self) -> Record | None:
+        if (posted := self._inbox.next()) is None:
+            return None
+        try:
+            return self._interpreter.read(posted.cells)
+        except InputError as error:
+            log.warning("Skipped posted row %d. %s", posted.number, error)
+            return Record(reason=UNREADABLE)
 
 
 class TextRows(RowSource):

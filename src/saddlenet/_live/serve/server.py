@@ -21,7 +21,7 @@ from saddlenet._live.health import troubles
 from saddlenet._live.log import log
 from saddlenet._live.serve.endpoint import TOKEN_VARIABLE, Endpoint, is_loopback
 from saddlenet._live.serve.metrics import StatusCollector
-from saddlenet._live.serve.view import SiteView
+from saddlenet._live.site.view import SiteView
 
 MAX_BODY_BYTES = 2**20
 _BODY_SECONDS = 10.0

@@ -15,12 +15,12 @@ from saddlenet._data.rules.cells import to_text
 from saddlenet._live.config import Config
 from saddlenet._live.input.rows import Record
 from saddlenet._live.log import is_milestone, log
-from saddlenet._live.serve.view import Predict
 from saddlenet._live.site.batch import ComingRound
 from saddlenet._live.site.engines import Engines
 from saddlenet._live.site.open_step import OpenStep
 from saddlenet._live.site.output_file import OutputFile
 from saddlenet._live.site.task import TableTask
+from saddlenet._live.site.view import Predict
 from saddlenet._tasks.forecasting import fields
 from saddlenet._tasks.forecasting.forecaster import Batch
 

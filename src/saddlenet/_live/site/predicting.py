@@ -14,10 +14,10 @@ from saddlenet._data.rules.line_reader import UNREADABLE
 from saddlenet._engine.predictor import Predictor
 from saddlenet._live.config import Config
 from saddlenet._live.input.rows import Record, Row
-from saddlenet._live.serve.view import Predict
 from saddlenet._live.site.batch import ComingRound
 from saddlenet._live.site.engines import Engines
 from saddlenet._live.site.task import TableTask
+from saddlenet._live.site.view import Predict
 from saddlenet._personal.predictor import Mixes, Personal
 
 _OWN = np.zeros(1, np.int64)

@@ -3,6 +3,7 @@
 import math
 import time
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,12 @@ from saddlenet._algorithms.remedies import for_divergence
 from saddlenet._base.errors import RunError
 from saddlenet._base.storage import prefixed, under
 from saddlenet._live.config import Config
-from saddlenet._live.input.arrivals import Arrivals
+from saddlenet._live.input.arrivals import LONGEST_GAP, Arrivals
 from saddlenet._live.input.lines import GrowingFile, Lines, StandardInput
-from saddlenet._live.input.rows import Interpreter, RowSource, TextRows
+from saddlenet._live.input.posted import Inbox
+from saddlenet._live.input.rows import Interpreter, PostedRows, RowSource, TextRows
 from saddlenet._live.keys import read_secret, require_pair
 from saddlenet._live.log import log
-from saddlenet._live.serve.view import SiteView
 from saddlenet._live.site.engines import Engines
 from saddlenet._live.site.exchange import Exchange
 from saddlenet._live.site.forecasting import Forecasting
@@ -25,6 +26,7 @@ from saddlenet._live.site.rounds import Rounds
 from saddlenet._live.site.status import describe, status_of
 from saddlenet._live.site.store import Store
 from saddlenet._live.site.task import TableTask, Task
+from saddlenet._live.site.view import SiteView
 from saddlenet._live.transport.terms import shared_terms
 
 _ROTATION_GRACE = 2.0  # seconds
@@ -49,6 +51,10 @@ class Site:
         for output in self.task.outputs:
             resources.callback(output.close)
         self.arrivals = Arrivals(config, self.neighbours.pace, stored.get("arrivals", {}))
+        self.inbox = Inbox(self._store.folder, stored.get("posted", 0), bool(config.clock.columns))
+        resources.callback(self.inbox.close)
+        if config.columns:
+            self.arrivals.posted = PostedRows(self.inbox, self.interpreter)
         self._exchange = Exchange(config, engines, self.neighbours)
         self.rounds = Rounds(config, self._exchange, self.arrivals, self.task)
         self._inputs: dict[str, Any] = stored.get("inputs", {})  # the place reached in each kind
@@ -119,10 +125,14 @@ class Site:
         return max(seconds, 0.0)
 
     def status(self) -> dict[str, Any]:
-        return status_of(self.config, self.rounds, self._exchange, self.arrivals, self.task)
+        status = status_of(self.config, self.rounds, self._exchange, self.arrivals, self.task)
+        status["rows"]["repeated"] += self.inbox.repeated
+        return status
 
     def view(self) -> SiteView:
-        return SiteView(self.status(), self.task.predicting(), self.task.forecasts())
+        check = partial(self.interpreter.check, last_round=self.engines.rounds + LONGEST_GAP)
+        answers = self.task.predicting(), self.task.forecasts()
+        return SiteView(self.status(), *answers, check, not self.arrivals.source.ended)
 
     def _keep_records(self, now: float) -> None:
         if self._progress() != self._saved or any(each.rotated for each in self.task.outputs):
@@ -138,7 +148,7 @@ class Site:
 
     def _progress(self) -> tuple[int, ...]:
         rows = self.task.counts["read"], self.arrivals.repeats.count, len(self.arrivals.held)
-        return self.engines.rounds, self.engines.last_sent, *rows
+        return self.engines.rounds, self.engines.last_sent, self.inbox.taken, *rows
 
     def _is_being_wrecked(self) -> bool:
         """A model that is huge but steady may be right. One that is huge and growing is not."""
@@ -155,6 +165,7 @@ class Site:
         batch, samples = self.rounds.batch.snapshot()
         header = {
             "inputs": self._inputs,
+            "posted": self.inbox.taken,
             "arrivals": self.arrivals.position(),
             "ledger": task,
             "batch": batch,
@@ -164,6 +175,7 @@ class Site:
         arrays = prefixed("batch", samples) | prefixed("task", task_arrays)
         self._store.save(header, self.engines.snapshot() | arrays)
         self.arrivals.source.saved()
+        self.inbox.saved()
         self._saved = self._progress()
 
     def fail(self) -> None:

@@ -14,11 +14,11 @@ from saddlenet._data.rules.prediction_log import log_lines
 from saddlenet._data.rules.schema import Column
 from saddlenet._live.config import Config
 from saddlenet._live.input.rows import Interpreter, Record
-from saddlenet._live.serve.view import Predict
 from saddlenet._live.site.batch import ComingRound
 from saddlenet._live.site.engines import Engines
 from saddlenet._live.site.output_file import OutputFile
 from saddlenet._live.site.screen import Screen
+from saddlenet._live.site.view import Predict
 
 RECENT_ROWS = 100
 _COLUMNS = ("row", "line", "time", "round", "target", "skipped")

@@ -12,3 +12,6 @@ class SiteView:
     status: dict[str, Any]
     predict: Predict  # raises InputError where it cannot
     forecasts: list[dict[str, Any]] | None  # None at a site that does not forecast
+    check: Callable[[Mapping[str, object]], None] = lambda _: None  # a posted row, as `predict`
+    takes_rows: bool = False
+    stale: bool = False  # whether the forecasts' times have passed
