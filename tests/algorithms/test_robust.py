@@ -52,17 +52,30 @@ def test_the_robust_saddle_point_method(cap):
     assert_allclose(found, transcribed(combine), atol=1e-12)
 
 
-@pytest.mark.parametrize("radius", [None, 0.03])
-def test_clipped_gossip(radius):
+@pytest.mark.parametrize(("radius", "weighted"), [(None, False), (None, True), (0.03, False)])
+def test_clipped_gossip(radius, weighted):
     def combine(t, gradients, psi, heard):
         apart = heard - psi[:, None]
         squares = LINKED * (apart**2).sum(axis=2)
         nearer = squares < squares.max(axis=1, keepdims=True)
-        radii = radius or np.sqrt((W * squares * nearer).sum(axis=1))[:, None, None]
+        trusted = (W * squares * nearer).sum(axis=1) if weighted else np.sort(squares)[:, -2]
+        radii = radius or np.sqrt(trusted)[:, None, None]
         return psi + (W[..., None] * paper.ball(apart, radii)).sum(axis=1)
 
-    found = plays_of(sn.ClippedGossip(step=0.05, radius=radius))
+    found = plays_of(sn.ClippedGossip(step=0.05, radius=radius, weighted=weighted))
     assert_allclose(found, transcribed(combine), atol=1e-12)
+
+
+def test_a_leaf_of_clipped_gossip_listens_to_its_only_neighbour():
+    def plays(algorithm):
+        pair = sn.Stream.from_arrays(DATA.features[:, :2], DATA.targets[:, :2])
+        return sn.run(pair, "path", algorithm, domain=BALL, faults="drop=0", keep_plays=True).plays
+
+    averaged = np.zeros((2, 3))
+    for t, found in enumerate(plays("clipped-gossip:step=0.05")):
+        assert_allclose(found, averaged, atol=1e-12)
+        gradients = DATA.gradients(t, np.resize(averaged, DATA.shape))[:2]
+        averaged = PROJECT(np.full((2, 2), 0.5) @ (averaged - 0.05 * gradients))
 
 
 def test_the_trimmed_mean():

@@ -9,6 +9,7 @@ import transcriptions as paper
 from numpy.testing import assert_allclose, assert_array_equal
 
 import saddlenet as sn
+from saddlenet._algorithms.setting import Setting
 
 BALL = "ball:radius=0.4"
 PROJECT = paper.DOMAINS[BALL]
@@ -187,6 +188,17 @@ def test_accelerated_gossip_in_blocks(exchanges, alpha, faults):
     result = run("cycle", algorithm, faults=faults)
     assert_allclose(result.plays[: len(plays)], plays, atol=1e-12)
     assert result.messages_sent == DATA.rounds * 12 * exchanges
+
+
+@pytest.mark.parametrize("weights", [None, 0.5])
+def test_accelerated_gossip_takes_sigma_from_the_lazy_matrix(weights):
+    graph = nx.cycle_graph(8) if weights else nx.complete_bipartite_graph(20, 20)
+    network = sn.Network.from_graph(graph)
+    if weights:
+        network = network.with_weights(weights * nx.to_numpy_array(graph))
+    sigma = np.linalg.eigvalsh((np.eye(len(graph)) + network.mixing().toarray()) / 2)[-2]
+    found = sn.AdFtgl().constants(Setting(network, 3, sn.Squared(), sn.Reals(), 100))
+    assert found["momentum"] == pytest.approx(1 / (1 + np.sqrt(1 - sigma**2)))
 
 
 class Counting(sn.Algorithm):

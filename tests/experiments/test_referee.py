@@ -31,6 +31,46 @@ def test_tuning_covers_schedules_and_beats_an_untuned_decaying_step():
     assert "/t" in str(found) or "/√t" in str(found)
 
 
+class OwnDiffusion(sn.Algorithm):
+    step: float = 0.01
+    message = {"psi": sn.VECTOR}
+
+    @staticmethod
+    def send(me):
+        me.sent.psi = me.x - me.step * me.gradient(me.x)
+
+    @staticmethod
+    def combine(me):
+        me.x = me.project(me.mixed.psi)
+
+
+class PlainDiffusion(OwnDiffusion):
+    compiled = False
+
+
+def test_a_users_copy_of_a_built_in_is_tuned_to_the_same_result():
+    found = sn.compare(mixed, "cycle", ["diffusion", OwnDiffusion], trials=1, tune=True)
+    ours, copy = found.rows
+    scores = [{str(choice): v for choice, v in row.search.tried[1:]} for row in found.rows]
+    assert scores[1] == pytest.approx(scores[0], rel=1e-6)
+    assert copy.search.chosen == ours.search.chosen and "schedule" in copy.search.chosen
+    assert copy.regret.mean == pytest.approx(ours.regret.mean, rel=1e-9)
+    for again in (copy.spec, PlainDiffusion(**copy.search.chosen)):
+        assert sn.run(mixed(0), "cycle", again).regret.networked == pytest.approx(copy.regret.mean)
+    with pytest.raises(sn.InputError, match="Did you mean 'sqrt'"):
+        OwnDiffusion(schedule="sqr")
+
+
+def test_what_the_user_fixed_stays_even_where_it_is_the_default():
+    fixed = [OwnDiffusion(0.01), "dogd:first_step=0.1", "central-rls:ridge=1"]
+    tune = {"step": [0.03], "ridge": [5]}
+    found = sn.compare(mixed, "cycle", [*fixed, OwnDiffusion], trials=1, tune=tune)
+    assert [row.search is None for row in found.rows] == [True, True, True, False]
+    assert [row.algorithm for row in found.rows[::3]] == ["OwnDiffusion:step=0.01", "OwnDiffusion"]
+    swept = sn.compare(mixed, "cycle", [OwnDiffusion], trials=1, tune=True, sweep={"step": [0.01]})
+    assert swept.rows[0].search is None
+
+
 def test_dogd_is_tuned_under_its_own_epochs_too():
     tune = {"step": [0.1], "schedule": ["constant", "epochs"]}
     daol, dogd = sn.compare(mixed, "cycle", ["daol", "dogd"], trials=1, tune=tune).rows

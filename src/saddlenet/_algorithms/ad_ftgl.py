@@ -9,6 +9,7 @@ from saddlenet._algorithms.base import VECTOR, Algorithm, Seat
 from saddlenet._algorithms.setting import Setting
 from saddlenet._algorithms.steps import guarded_gradient, safe_step, stiffness, unit_step
 from saddlenet._base.errors import InputError, require_count
+from saddlenet._networks import Network, spectra
 
 MOST_EXCHANGES = 10_000
 
@@ -68,7 +69,7 @@ class AdFtgl(Algorithm):
                 "ad-ftgl's accelerated gossip diverges on the old entries that this compression "
                 "leaves. Use --compress quantise:bits=4, or dual-averaging."
             )
-        sigma = 1.0 - 0.5 * setting.network.spectral_gap
+        sigma = 1.0 - _lazy_gap(setting.network)
         speed = (1.0 - math.sqrt(0.5)) * math.sqrt(1.0 - sigma)
         gossip = self.gossip or math.ceil(0.5 * math.log(14 * setting.agents) / speed)
         block = math.ceil(gossip / self.exchanges)
@@ -107,3 +108,15 @@ class AdFtgl(Algorithm):
             me.x = me.project((me.origin / me.step - me.z) / curvature)
             me.z, me.before = me.z + me.gathered, me.before + me.gathered
             me.gathered = np.zeros_like(z)
+
+
+def _lazy_gap(network: Network) -> float:
+    """1 − σ for (I + W)/2. It is half of W's gap, unless W has a large negative eigenvalue."""
+    half = 0.5 * network.spectral_gap
+    if not network.links:
+        return half
+    symmetric = np.array_equal(network.weights, network.weights[network.reverse])
+    lazy = 0.5 * network.weights, 0.5 * (1.0 + network.own_weights)
+    gap, exact = spectra.mixing_gap(network.csr, *lazy, symmetric)
+    # An estimate errs upward, where the gossip would be too short.
+    return gap if gap > 1.000001 * half and (exact or gap > 2.0 * half) else half

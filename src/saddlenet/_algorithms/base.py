@@ -1,8 +1,10 @@
 """An algorithm is written once, from one agent's seat. Every runtime runs that code."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+import inspect
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
+from saddlenet._base.errors import unknown
 from saddlenet._base.specs import Component
 
 if TYPE_CHECKING:
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
 # so no static type describes it. docs/extending.md lists them.
 Seat = Any
 Packing = Literal["compressed", "in full", "left out"]
+POWERS = {"constant": 0.0, "sqrt": 0.5, "inverse": 1.0}  # round t's step is step / t**power
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Algorithm(Component):
     Each round the runtime records the play `me.x`, reveals the samples, calls `send`, carries the
     messages and calls `combine`. The same code runs compiled, over faulty links, under MPI and as
     a live agent. Annotated attributes are its parameters. docs/extending.md lists what `me` offers.
+    A subclass with a parameter `step` also gets `schedule`: "sqrt" makes `me.step` step/√t in
+    round t, and "inverse" step/t.
 
     Attributes:
         state: The agent's memory beside `me.x`, by name. A field is `SCALAR`, `VECTOR`, `MATRIX`
@@ -90,6 +95,46 @@ class Algorithm(Component):
     one_way: ClassVar[bool] = False
     # Constants that hold unless `constants` gives them, so that older stored runs go on.
     implied: ClassVar[dict[str, Any]] = {}
+    schedules: ClassVar[tuple[str, ...]] = ()  # the values of `schedule`, which tuning tries
+
+    def __init_subclass__(cls) -> None:
+        declared = inspect.get_annotations(cls)
+        taken = hasattr(cls, "schedule") or "schedule" in declared
+        users = not cls.__module__.startswith("saddlenet.")
+        if users and "float" in str(declared.get("step")) and not taken:
+            cls.__annotations__ = declared | {"schedule": str | None}
+            added = field(default=None, kw_only=True, metadata={"on the seat": True})
+            setattr(cls, "schedule", added)  # noqa: B010
+            cls.schedules = cls.schedules or tuple(POWERS)
+        super().__init_subclass__()
+
+    def __new__(cls, *values: object, **named: object) -> Self:
+        made = super().__new__(cls)
+        by_place = (each.name for each in fields(cls) if not each.kw_only)
+        vars(made)["_stated"] = dict(zip(by_place, values, strict=False)) | named
+        return made
+
+    def __post_init__(self) -> None:
+        schedule = getattr(self, "schedule", None)
+        if self.schedules and schedule is not None and schedule not in self.schedules:
+            raise unknown(f"schedule of {self.name} named", str(schedule), self.schedules)
+        super().__post_init__()
+
+    @property
+    def _fixed(self) -> dict[str, Any]:
+        """The parameters that were given a value, even their default. Tuning leaves them alone."""
+        stated = vars(self)["_stated"]
+        return {name: v for name, v in self.parameters.items() if stated.get(name) is not None}
+
+    def _fixing(self, changes: dict[str, Any]) -> Self:
+        return type(self)(**vars(self)["_stated"] | changes)
+
+    @property
+    def _slowing(self) -> dict[str, float]:
+        """The constant by which the seat divides a user's `me.step` under a schedule."""
+        ours = any(each.metadata.get("on the seat") for each in fields(self))
+        power = ours and POWERS.get(self.parameters["schedule"])
+        return {"_step_power": power} if power else {}
 
     @property
     def exchanges_per_round(self) -> int:

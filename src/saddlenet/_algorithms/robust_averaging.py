@@ -18,7 +18,8 @@ class ClippedGossip(Stepped):
         m ← β m + (1 − β) g,   ψ = x − η m
         x_i ← P_X[ψ_i + Σ_j W_ij clip(ψ_j − ψ_i, τ_i)]
 
-    By default τ_i² = Σ_j W_ij ‖ψ_j − ψ_i‖², over all neighbours but the `faulty` farthest.
+    By default τ_i is the largest ‖ψ_j − ψ_i‖ among all neighbours but the `faulty` farthest. An
+    agent with too few links for that takes its nearest neighbour's, and so must trust that one.
 
     Args:
         step: η, as for `Diffusion`.
@@ -26,6 +27,7 @@ class ClippedGossip(Stepped):
         radius: A fixed τ.
         faulty: How many of an agent's neighbours may lie.
         momentum: β.
+        weighted: True takes τ_i² = Σ_j W_ij ‖ψ_j − ψ_i‖² over the same neighbours instead.
 
     Example:
         >>> stream = sn.Stream.scenario("sensors", agents=16)
@@ -42,10 +44,12 @@ class ClippedGossip(Stepped):
     state = {"mean_gradient": VECTOR}
     link_state = {"square": SCALAR}  # of this round's distance
     message = {"psi": VECTOR}
+    implied = Stepped.implied | {"weighted": True}  # the only rule of runs that do not name one
 
     radius: float | None = None
     faulty: int = 1
     momentum: float = 0.0
+    weighted: bool = False
 
     def validate(self) -> None:
         super().validate()
@@ -128,10 +132,12 @@ def _adaptive_radius(me: Seat) -> float:
             apart = link.heard.psi - me.sent.psi
             link.square = apart @ apart
             squares.add(link.square)
-    trusted = len(squares) - me.faulty
-    if trusted <= 0:
+    trusted = len(squares) - min(me.faulty, me.degree - 1)
+    if trusted <= 0 or not me.degree:  # whatever came may be a lie
         return 0.0
     farthest, total = squares[trusted - 1], 0.0
+    if not me.weighted:
+        return math.sqrt(farthest)
     for link in me.links:
         if link.arrived and link.square <= farthest:
             total += link.weight * link.square

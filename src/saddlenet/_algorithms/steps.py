@@ -4,12 +4,9 @@ import math
 from dataclasses import field
 from typing import Any, ClassVar
 
-from saddlenet._algorithms.base import Algorithm, Seat
+from saddlenet._algorithms.base import POWERS, Algorithm, Seat
 from saddlenet._algorithms.setting import Setting
-from saddlenet._base.errors import unknown
 from saddlenet._base.types import Floats
-
-POWERS = {"constant": 0.0, "sqrt": 0.5, "inverse": 1.0}  # round t's step is step / t**power
 
 
 class Scheduled(Algorithm):
@@ -23,8 +20,6 @@ class Scheduled(Algorithm):
 
     def validate(self) -> None:
         self.require_positive("step")
-        if self.schedule is not None and self.schedule not in self.schedules:
-            raise unknown(f"schedule of {self.name} named", str(self.schedule), self.schedules)
 
     def timing(self, usual: str = "constant") -> dict[str, Any]:
         """The constants that `slowing` reads. `usual` is the schedule where none is given."""

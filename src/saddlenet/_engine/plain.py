@@ -171,6 +171,8 @@ class PlainLoop:
         for name in (*hidden, *plan.state.spans):  # a declared name comes before the seat's own
             extras.pop(name, None)
         vars(seat).update(extras, **program.seat_constants)
+        if power := program.seat_constants.get("_step_power"):
+            vars(seat)["step"] /= max(round_, 1) ** power
         if program.exchanges > 1:
             vars(seat).update(exchange=block.exchange)
         return seat

@@ -72,6 +72,7 @@ class Program:
     def seat_constants(self) -> dict[str, Any]:
         ridge = self.loss.ridge(self.dimension, self.intercept)
         own = {**self._parameters, **self.algorithm.implied, **self.constants}
+        own |= self.algorithm._slowing
         if self.algorithm._counts_exchanges():
             own["exchange"] = 0
         return own | {"ridge": ridge, "regularised": self.loss.l2 > 0}

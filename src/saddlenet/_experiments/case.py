@@ -146,7 +146,7 @@ class Case:
         searches = {label: self._search(runner, each) for label, each in self._candidates.items()}
         chosen = dict(self.algorithms)
         for label, search in searches.items():
-            chosen[label] = dataclasses.replace(chosen[label], **search.chosen)
+            chosen[label] = chosen[label]._fixing(search.chosen)
             for name in filter(search.is_edge, search.chosen):
                 flag = "--steps, or tune=[...]" if name == "step" else "--tune-over, or tune={...}"
                 self.notes.append(

@@ -154,18 +154,27 @@ def _labelled(algorithms: Algorithms) -> dict[str, Algorithm]:
     if isinstance(algorithms, Mapping):
         labelled = {str(label): as_algorithm(spec) for label, spec in algorithms.items()}
     else:
-        labelled = {}
         several = isinstance(algorithms, list | tuple)
-        for algorithm in map(as_algorithm, algorithms if several else [algorithms]):  # type: ignore[arg-type]
-            label = algorithm.spec
-            if not type(algorithm).__module__.startswith("saddlenet."):
-                label = algorithm.name + label.rpartition(f":{type(algorithm).__name__}")[2]
+        given = [as_algorithm(each) for each in (algorithms if several else [algorithms])]  # type: ignore[list-item,arg-type]
+        labels = [_label(algorithm) for algorithm in given]
+        labelled = {}
+        for label, algorithm in zip(labels, given, strict=True):
+            if labels.count(label) > 1 and algorithm._fixed:  # it may state a default, to fix it
+                stated = ",".join(f"{name}={value}" for name, value in algorithm._fixed.items())
+                label = f"{algorithm.name}:{stated}"
             if label in labelled:
                 raise InputError(f"The algorithm {label} is given twice. Give it once.")
             labelled[label] = algorithm
     if not labelled:
         raise InputError("There is no algorithm to compare. Give one or more, such as 'daol'.")
     return labelled
+
+
+def _label(algorithm: Algorithm) -> str:
+    """Its spec, with no module's name."""
+    if type(algorithm).__module__.startswith("saddlenet."):
+        return algorithm.spec
+    return algorithm.name + algorithm.spec.rpartition(f":{type(algorithm).__name__}")[2]
 
 
 @contextmanager

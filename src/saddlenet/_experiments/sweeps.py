@@ -1,6 +1,5 @@
 """A sweep: every combination of some settings' values."""
 
-import dataclasses
 import functools
 import inspect
 import itertools
@@ -110,7 +109,7 @@ def _with_algorithm_parameter(
     for label, algorithm in algorithms.items():
         if name in algorithm.parameters:
             typed = typed_parameter(algorithm, name, value)
-            changed[label] = dataclasses.replace(algorithm, **{name: typed})
+            changed[label] = algorithm._fixing({name: typed})
     return changed
 
 

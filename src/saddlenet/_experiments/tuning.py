@@ -3,14 +3,14 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from saddlenet._algorithms import Algorithm
-from saddlenet._algorithms.steps import Scheduled
+from saddlenet._algorithms.base import POWERS
 from saddlenet._base.errors import InputError, unknown
 from saddlenet._base.types import Floats
 from saddlenet._experiments.criteria import Criterion
@@ -94,14 +94,15 @@ def _checked_steps(given: Any) -> list[float]:
     return steps
 
 
-def require_known(grid: Grid, algorithms: Iterable[Algorithm]) -> None:
-    known, schedules = dict.fromkeys(["step", "schedule"]), dict.fromkeys(Scheduled.schedules)
+def require_known(grid: Grid, algorithms: Collection[Algorithm]) -> None:
+    known, schedules = dict.fromkeys(["step", "schedule"]), dict.fromkeys(POWERS)
     for algorithm in algorithms:
         known |= algorithm.parameters
-        schedules |= dict.fromkeys(algorithm.schedules if isinstance(algorithm, Scheduled) else ())
+        schedules |= dict.fromkeys(algorithm.schedules)
     if stray := [name for name in grid if name not in known]:
         raise unknown("parameter to tune named", stray[0], known)
-    if stray := [name for name in grid.get("schedule", ()) if name not in schedules]:
+    free = any("schedule" in each.parameters and not each.schedules for each in algorithms)
+    if stray := [name for name in grid.get("schedule", ()) if name not in schedules and not free]:
         raise unknown("schedule named", str(stray[0]), schedules)
 
 
@@ -120,13 +121,14 @@ def candidates(
     algorithm: Algorithm, grid: Grid, steps: Sequence[float]
 ) -> list[tuple[Choice, Algorithm]]:
     """The algorithm as given, then every combination. What the user has set is left alone."""
-    unset = {
-        f.name for f in dataclasses.fields(algorithm) if getattr(algorithm, f.name) == f.default
-    }
+    unset = algorithm.parameters.keys() - algorithm._fixed.keys()
+    if "first_step" in algorithm._fixed:  # a step would replace it
+        unset.discard("step")
+    timed = {"step", "schedule"} if algorithm.schedules else {"step"}
     named = {
         name: [typed_parameter(algorithm, name, value) for value in values]
         for name, values in grid.items()
-        if name in unset - {"step", "schedule"}
+        if name in unset - timed
     }
     timings = [{}, *_timings(algorithm, unset, grid, steps)]
     if (count := len(timings) * math.prod(map(len, named.values()))) > 10 * MAX_SETTINGS:
@@ -139,7 +141,7 @@ def candidates(
         for values in itertools.product(*named.values())
         for timing in timings
     ]
-    found = [(choice, dataclasses.replace(algorithm, **choice)) for choice in choices if choice]
+    found = [(choice, algorithm._fixing(choice)) for choice in choices if choice]
     return [({}, algorithm), *found] if found else []
 
 
@@ -148,14 +150,14 @@ def _timings(
 ) -> list[Choice]:
     """Steps under each schedule. Steps that the user names are constant, unless told otherwise."""
     schedules: list[Choice] = [{}]
-    if isinstance(algorithm, Scheduled) and "schedule" in unset:
+    if algorithm.schedules and "schedule" in unset:
         wanted = grid.get("schedule", ["constant"] if "step" in grid else algorithm.schedules)
         own = [name for name in wanted if name in algorithm.schedules]
         schedules = [{} if name == "constant" else {"schedule": name} for name in own]
     if "step" not in unset:
         return [each for each in schedules if each and "schedule" in grid]
     try:
-        dataclasses.replace(algorithm, **{"step": steps[0]})
+        algorithm._fixing({"step": steps[0]})
     except InputError:  # another parameter stands in for the step
         return []
     return [{"step": step} | schedule for schedule in schedules for step in steps]

@@ -50,6 +50,8 @@ def seat_view(plan: Blueprint) -> View:
     mixed: Members = {part.name: mixed_member(plan, part) for part in parts if len(part.shape) < 2}
     awake = Member(types.boolean, places.awake) if plan.lossy else flag(True)
     declared = fields_of(plan.constants, lambda f: f.pointer(Slot.CONSTANTS, INT64(0)))
+    if "_step_power" in declared and "step" in declared:
+        declared["step"] = _slowed(declared["step"], declared["_step_power"])
     declared |= fields_of(plan.state, lambda f: f.row(Slot.STATE, f.agent, plan.state.width), True)
     members: Members = {
         "round": Member(types.int64, lambda f: f.round),
@@ -79,6 +81,20 @@ def seat_view(plan: Blueprint) -> View:
     members |= {"_samples": members["samples"], "_loss": members["loss"]}
     shown = {name: member for name, member in members.items() if name not in hidden}
     return view("me", key, shown | declared | steps)
+
+
+def _slowed(step: Member, power: Member) -> Member:
+    """A user's step over √t or t."""
+
+    def get(frame: Frame) -> Value:
+        builder = frame.builder
+        starting = builder.icmp_signed("<", frame.round, INT64(1))
+        t = builder.sitofp(builder.select(starting, INT64(1), frame.round), DOUBLE)
+        root = builder.call(builder.module.declare_intrinsic("llvm.sqrt", [DOUBLE]), [t])
+        gentle = builder.fcmp_ordered("<", power.get(frame), DOUBLE(1))
+        return builder.fdiv(step.get(frame), builder.select(gentle, root, t))
+
+    return Member(types.float64, get)
 
 
 def _constraints(plan: Blueprint) -> Member:
