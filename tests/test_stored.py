@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from commands import model_array, saddlenet, summary
-from stored_files import EXPECTED, RELEASE_1, copy_of_run
+from stored_files import EXPECTED, EXPECTED_2, RELEASE_1, RELEASE_2, copy_of_run
 
 import saddlenet as sn
 
@@ -53,17 +53,52 @@ def test_version_1_models_predict():
     assert sn.load(RELEASE_1 / "table").predict(row, "b") == pytest.approx([33.0172696])
 
 
-@pytest.mark.parametrize("name", ["table-classes", "table-lags"])
-def test_version_1_models_with_classes_or_lags_predict_as_they_did(name):
-    printed = saddlenet(f"predict {RELEASE_1 / name} {RELEASE_1 / 'rows.csv'}").out
-    expected = pd.read_csv(RELEASE_1 / name / "predicted.csv")
+@pytest.mark.parametrize(
+    "name", ["1/table-classes", "1/table-lags", "2/table-classes", "2/table-personal"]
+)
+def test_stored_models_predict_as_they_did(name):
+    folder = RELEASE_1.parent / name
+    printed = saddlenet(f"predict {folder} {RELEASE_1 / 'rows.csv'}").out
+    expected = pd.read_csv(folder / "predicted.csv")
     pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(printed), nrows=len(expected)), expected)
 
 
-def test_a_version_1_experiment_gives_its_results_again():
+@pytest.mark.parametrize("release", [RELEASE_1, RELEASE_2], ids=["1", "2"])
+def test_a_stored_experiment_gives_its_results_again(release):
     def regrets(comparison):
         return [row["regret_networked"] for row in comparison["summary"]]
 
-    found = summary(f"compare {RELEASE_1 / 'experiment' / 'experiment.toml'}")
-    expected = json.loads((RELEASE_1 / "experiment" / "compared.json").read_text())
+    found = summary(f"compare {release / 'experiment' / 'experiment.toml'}")
+    expected = json.loads((release / "experiment" / "compared.json").read_text())
     assert regrets(found) == pytest.approx(regrets(expected))
+
+
+@pytest.mark.parametrize("name", EXPECTED_2["runs"])
+def test_a_version_2_run_ends_as_that_release_ended_it(name, tmp_path):
+    found = summary(f"resume {copy_of_run(name, tmp_path, RELEASE_2)}")
+    expected = EXPECTED_2["runs"][name]["finished"]
+    assert (found["rounds"], found["rows_used"]) == (expected["rounds"], expected["rows_used"])
+    assert model_array(found) == pytest.approx(model_array(expected), rel=1e-7, abs=1e-9)
+    assert found["regret"]["networked"] == pytest.approx(expected["regret"], rel=1e-7)
+
+
+@pytest.mark.parametrize("name", EXPECTED_2["forecasts"])
+def test_a_version_2_forecast_goes_on_and_keeps_its_past(name, tmp_path):
+    folder, expected = copy_of_run(name, tmp_path, RELEASE_2), EXPECTED_2["forecasts"][name]
+    found, finished = (
+        summary(f"resume {folder} {RELEASE_2 / 'later-days.csv'}"),
+        expected["finished"],
+    )
+    for key in ("status", "steps", "last_time", "readings"):
+        assert found[key] == finished[key]
+    assert found["network"] == "cycle"
+    assert bool(found["privacy"]) == bool(finished["privacy"])
+    past = pd.read_csv(RELEASE_2 / name / "backtest.csv")
+    kept = pd.read_csv(folder / "backtest.csv", nrows=len(past), usecols=past.columns)
+    pd.testing.assert_frame_equal(kept, past)
+    for h, scores in finished["ahead"].items():
+        assert found["ahead"][h]["forecasts"] == scores["forecasts"]
+        assert found["ahead"][h]["rmse"]["forecast"] < 1.1 * scores["rmse"]["forecast"]
+    coming = pd.read_csv(folder / "forecast.csv")
+    assert list(coming["time"]) == finished["forecast"]["time"]
+    assert list(coming["forecast"]) == pytest.approx(finished["forecast"]["forecast"], abs=10)
