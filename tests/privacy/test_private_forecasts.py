@@ -102,10 +102,10 @@ def test_with_the_releases_fixed_the_messages_do_not_depend_on_the_readings(monk
     for frame in (series(40), wild):
         problem, grid = posed(frame, series(99, "p"), f"{BUDGET},first=8", **SMALL)
         backtest = Backtest(problem, grid, Team(), threads=1)
-        blocks = [engine.block for engine in backtest._shared]
+        blocks = [engine.block for engine in backtest.engines.all]
         boxes = [box for block in blocks for box in (block.outbox, block.link_outbox)]
         sent = [[box.tobytes() for box in boxes] for _ in backtest.steps(40, every=1)]
-        heard.append((problem.settings.privacy, sent, backtest.traffic()))
+        heard.append((problem.settings.privacy, sent, backtest.engines.traffic()))
     assert len(heard[0][1]) == 40 and heard[0] == heard[1]
 
 

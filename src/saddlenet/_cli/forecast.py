@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from saddlenet._cli.display import columns, print_json, printable, progress
+from saddlenet._cli.display import columns, print_json, printable
 from saddlenet._cli.options import Force, Json, with_recipe
 from saddlenet._cli.running import (
     CheckpointEvery,
     Runtime,
     StopAfter,
     Threads,
+    driver_for,
     unless_interrupted,
 )
 
 if TYPE_CHECKING:
-    from saddlenet._forecast.driver import ForecastDriver
     from saddlenet._forecast.result import Forecast
+    from saddlenet._runs.driver import Driver
     from saddlenet._session.recipe import Recipe
 
 _NOT_FOR_FORECASTS = (
@@ -88,11 +89,11 @@ def forecast(
     threads: Threads = None,
 ) -> None:
     """Forecast each site's series, with intervals, a backtest and a report."""
-    from saddlenet._forecast.driver import ForecastDriver
+    from saddlenet._forecast.job import ForecastJob
     from saddlenet._forecast.problem import pose_forecast
 
-    def pose() -> Any:
-        return pose_forecast(
+    def pose() -> ForecastJob:
+        posed = pose_forecast(
             list(recipe.files),
             {**recipe.table, "features": ",".join(features or ())},
             lambda sites: recipe._network(sites=sites),
@@ -110,13 +111,14 @@ def forecast(
             interval=interval,
             share_readings=share_readings,
         )
+        return ForecastJob(*posed)
 
-    driver = ForecastDriver(progress, out, runtime, stop_after, checkpoint_every, threads)
-    present_forecast(driver, lambda: driver.begin(pose, force), as_json)
+    driver = driver_for(out, runtime, stop_after, checkpoint_every, threads)
+    present_forecast(driver, lambda: driver.begin(ForecastJob, pose, force), as_json)
 
 
 def present_forecast(
-    driver: "ForecastDriver", carry_out: Callable[[], "Forecast | None"], as_json: bool
+    driver: "Driver", carry_out: Callable[[], "Forecast | None"], as_json: bool
 ) -> None:
     if not (result := unless_interrupted(carry_out)):
         return

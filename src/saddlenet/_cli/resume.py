@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from saddlenet._cli.display import progress
 from saddlenet._cli.options import Json, RunFolder
 from saddlenet._cli.running import (
     CheckpointEvery,
@@ -12,6 +11,7 @@ from saddlenet._cli.running import (
     RuntimeFlag,
     StopAfter,
     Threads,
+    driver_for,
     present,
 )
 
@@ -33,15 +33,13 @@ def resume(
 ) -> None:
     """Go on from a run's or a forecast's checkpoint, with any rows that have arrived since."""
     from saddlenet._cli.forecast import present_forecast
-    from saddlenet._forecast.driver import ForecastDriver
+    from saddlenet._forecast.job import ForecastJob
     from saddlenet._forecast.reopening import FORMAT
-    from saddlenet._runs.driver import Driver
     from saddlenet._runs.folder import CHECKPOINT
+    from saddlenet._runs.run_job import RunJob
 
-    flags = progress, folder, runtime, stop_after, checkpoint_every, threads
+    driver = driver_for(folder, runtime, stop_after, checkpoint_every, threads)
     if FORMAT.holds(folder / CHECKPOINT):
-        forecasting = ForecastDriver(*flags)
-        present_forecast(forecasting, lambda: forecasting.resume(files or []), as_json)
+        present_forecast(driver, lambda: driver.resume(ForecastJob, files or []), as_json)
     else:
-        driver = Driver(*flags)
-        present(driver, lambda: driver.resume(files or []), as_json)
+        present(driver, lambda: driver.resume(RunJob, files or []), as_json)

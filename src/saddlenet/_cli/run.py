@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from saddlenet._cli.display import progress
 from saddlenet._cli.options import Force, Json, with_recipe
 from saddlenet._cli.running import (
     CheckpointEvery,
@@ -14,6 +13,7 @@ from saddlenet._cli.running import (
     RuntimeFlag,
     StopAfter,
     Threads,
+    driver_for,
     present,
 )
 
@@ -50,8 +50,12 @@ def run(
     threads: Threads = None,
 ) -> None:
     """Learn one model across the sites of a table or a scenario, and measure the regret."""
-    from saddlenet._runs.driver import Driver
+    from saddlenet._runs.run_job import RunJob
 
     recipe = dataclasses.replace(recipe, personal=personal or None)
-    driver = Driver(progress, out, runtime, stop_after, checkpoint_every, threads)
-    present(driver, lambda: driver.begin(recipe, algorithm, force), as_json)
+    driver = driver_for(out, runtime, stop_after, checkpoint_every, threads)
+
+    def pose() -> RunJob:
+        return RunJob(recipe, recipe.pose(algorithm, lossy=runtime == Runtime.live))
+
+    present(driver, lambda: driver.begin(RunJob, pose, force), as_json)

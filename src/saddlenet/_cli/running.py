@@ -3,15 +3,17 @@
 import enum
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from saddlenet._base.errors import RunError
-from saddlenet._cli.display import print_json
+from saddlenet._cli.display import print_json, progress
 
 if TYPE_CHECKING:
-    from saddlenet._runs.driver import Driver, Finished
+    from saddlenet._runs.driver import Driver
+    from saddlenet._runs.run_job import Finished
 
 T = TypeVar("T")
 
@@ -42,14 +44,26 @@ Threads = Annotated[
 ]
 
 
+def driver_for(
+    out: Path | None,
+    runtime: Runtime,
+    stop_after: int | None,
+    checkpoint_every: int | None,
+    threads: int | None,
+) -> "Driver":
+    from saddlenet._runs.driver import Driver
+
+    return Driver(out, progress, runtime, stop_after, checkpoint_every, threads, True)
+
+
 def unless_interrupted(carry_out: Callable[[], T]) -> T:
-    from saddlenet._runs.checkpointing import Interrupted
+    from saddlenet._runs.driver import Interrupted
 
     try:
         return carry_out()
     except Interrupted as stop:
-        print(f"Stopped. {stop.args[1]}", file=sys.stderr)
-        raise typer.Exit(128 + stop.args[0]) from None
+        print(f"Stopped. {stop.way_on}", file=sys.stderr)
+        raise typer.Exit(128 + stop.signal) from None
 
 
 def present(driver: "Driver", carry_out: Callable[[], "Finished | None"], as_json: bool) -> None:
@@ -58,11 +72,11 @@ def present(driver: "Driver", carry_out: Callable[[], "Finished | None"], as_jso
     finished = unless_interrupted(carry_out)
     if not finished:
         return
-    result, out = finished[0], driver.out
+    result, out = finished.result, driver.out
     if as_json:
         print_json(result.to_dict())
     elif result.status != "diverged":
-        print(describe(*finished))
+        print(describe(result, finished.companions))
         if out:
             print(f"\nResults are in {out}. Open {out / 'report.html'} first.")
         if out and result.status == "stopped":

@@ -18,7 +18,6 @@ from saddlenet._engine.links.compressed import CompressedLinks
 from saddlenet._engine.links.faulty import FaultyLinks
 from saddlenet._engine.links.timetabled import Switchboard
 from saddlenet._engine.memory import Memory
-from saddlenet._engine.predictor import Predictor
 from saddlenet._engine.program import Program
 from saddlenet._engine.team import Team
 from saddlenet._engine.wiring import Wiring
@@ -35,9 +34,8 @@ def simulate(
     faults: Faults | None = None,
     compress: Compression | None = None,
     seed: int = 0,
-    start: Any = None,
+    start: Floats | None = None,
     intake: Intake | None = None,
-    predictor: Predictor | None = None,
     threads: int | None = None,
     team: Team | None = None,
 ) -> Engine:
@@ -59,17 +57,12 @@ def simulate(
             links = functools.partial(
                 CompressedLinks, compress, faults, seed, network.names, switches
             )
-    if start is not None:
-        start = _checked(start, network.agents, program.dimension)
-        if start.ndim == 2:
-            start = start.mean(axis=0) if pooled else start[own.start : own.stop]
     return Engine(
         program,
         wiring,
         links,
         agents=own,
         intake=intake,
-        predictor=predictor,
         start=start,
         threads=threads,
         team=team,
@@ -95,7 +88,11 @@ def _require_compatible(program: Program, faults: Faults, compress: Compression 
         )
 
 
-def _checked(start: Any, agents: int, p: int) -> Floats:
+def first_plays(start: Any, program: Program, own: range, agents: int) -> Floats | None:
+    """A user's start, checked, for the block `own`."""
+    if start is None:
+        return None
+    p = program.dimension
     point = as_floats("start", start)
     point = point if point.ndim else np.full(p, point)
     if point.shape not in ((p,), (agents, p)) or not np.isfinite(point).all():
@@ -103,4 +100,6 @@ def _checked(start: Any, agents: int, p: int) -> Floats:
             f"start has shape {point.shape}. It must be finite, and of shape ({p},) or "
             f"({agents}, {p})."
         )
-    return point
+    if point.ndim == 1:
+        return point
+    return point.mean(axis=0) if program.algorithm.pooled else point[own.start : own.stop]

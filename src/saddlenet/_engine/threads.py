@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ import numpy as np
 from saddlenet._engine.wiring import Wiring
 
 T = TypeVar("T")
+R = TypeVar("R")
 AGENT_COST = 4  # an agent's own step, in links
 LEAST_WORK = 15_000  # links × p in a thread's round; with less, meeting costs more than it saves
 PATIENCE = 0.02  # seconds of work from which to judge whether the cores were free
@@ -33,6 +35,14 @@ def split(wiring: Wiring, dimension: int, threads: int | None) -> list[tuple[int
     before = wiring.first_link + AGENT_COST * np.arange(wiring.agents + 1)
     cuts = np.searchsorted(before, np.arange(threads + 1) * work // threads)
     return list(pairwise(sorted(set(cuts.tolist()))))
+
+
+def side_by_side(work: Callable[[T], R], items: Sequence[T], workers: int) -> list[R]:
+    """`work` on each of the items, which need nothing from each other."""
+    if min(workers, len(items)) <= 1:
+        return list(map(work, items))
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(work, items))
 
 
 def crowded() -> bool:

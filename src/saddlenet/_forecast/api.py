@@ -1,8 +1,7 @@
 """`saddlenet.forecast`."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +9,11 @@ from saddlenet._algorithms import Algorithm
 from saddlenet._base.errors import InputError, require_count
 from saddlenet._data.files.network_files import as_network
 from saddlenet._engine.faults import Faults
-from saddlenet._forecast.driver import ForecastDriver
 from saddlenet._forecast.grid import ReadingGrid
+from saddlenet._forecast.job import KeptForecastJob
 from saddlenet._forecast.problem import ForecastProblem, pose_forecast
 from saddlenet._forecast.result import Forecast
+from saddlenet._runs.driver import Driver
 
 Steps = int | str | Sequence[int]
 Names = str | Sequence[str]
@@ -112,14 +112,10 @@ def forecast(
     if resume and out is None:
         raise InputError("resume=True needs out, the folder of the forecast to go on with.")
     folder = None if out is None else Path(out)
-    driver = ForecastDriver(
-        _quietly, folder, "local", None, None, threads, defers_signals=False, keeps_backtest=True
-    )
-    result = driver.resume(source) if resume else driver.begin(pose, force)
+    driver = Driver(folder, threads=threads)
+    if resume:
+        result = driver.resume(KeptForecastJob, source)
+    else:
+        result = driver.begin(KeptForecastJob, lambda: KeptForecastJob(*pose()), force)
     assert result
     return result
-
-
-@contextmanager
-def _quietly(*_: Any, **__: Any) -> Iterator[Callable[[int], None]]:
-    yield lambda done: None

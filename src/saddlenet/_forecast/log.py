@@ -8,13 +8,14 @@ import numpy as np
 from saddlenet._base.types import Floats
 from saddlenet._forecast.problem import ForecastProblem
 from saddlenet._tasks.forecasting.fields import ACTUAL, FORECAST, HIGH, LOW
+from saddlenet._tasks.forecasting.task import DUE
 
 COLUMNS = {"forecast": FORECAST, "low": LOW, "high": HIGH, "actual": ACTUAL}  # a row's first places
 PAGE_ROWS = 100_000
 
 
-def logged(due: Floats) -> Floats:
-    return np.ascontiguousarray(due[..., : len(COLUMNS)], "<f8")
+def logged(issued: Floats) -> Floats:
+    return np.ascontiguousarray(issued[..., DUE][..., : len(COLUMNS)], "<f8")
 
 
 class BacktestLog:

@@ -135,7 +135,7 @@ def pose_forecast(
     )
     network = connect(readings.sites)
     grid = ReadingGrid(readings, network.names, outline)
-    return ForecastProblem(settings, network, algorithm, grid.steps), grid
+    return ForecastProblem(settings, network, algorithm, grid.rounds), grid
 
 
 def paths_of(source: Any) -> tuple[str, ...]:

@@ -13,7 +13,13 @@ from saddlenet._forecast.grid import ReadingGrid
 from saddlenet._forecast.problem import ForecastProblem, paths_of
 from saddlenet._tasks.forecasting.features import TAKEN
 
-FORMAT = Format("forecast")
+
+def _with_the_sites_as_the_task(header: Header, arrays: Arrays) -> None:
+    for name in [name for name in arrays if name.startswith("state.sites.")]:
+        arrays[name.replace("sites", "task", 1)] = arrays.pop(name)
+
+
+FORMAT = Format("forecast", {2: [_with_the_sites_as_the_task]})
 
 
 def checkpoint(
@@ -47,7 +53,7 @@ def reopen(header: Header, arrays: Arrays, new: Any) -> tuple[ForecastProblem, R
 def _warn_of_skipped(
     readings: Readings, problem: ForecastProblem, steps: int, state: Arrays
 ) -> None:
-    learned = dict(zip(problem.network.names, state["sites.columns"][:, 0, TAKEN], strict=True))
+    learned = dict(zip(problem.network.names, state["task.columns"][:, 0, TAKEN], strict=True))
     counts = dict(zip(readings.sites, readings.counts_before(steps), strict=True))
     lasts = dict(zip(readings.sites, readings.last_read, strict=True))
     if strangers := [name for name in counts if name not in learned and lasts[name] >= steps]:

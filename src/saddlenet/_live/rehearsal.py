@@ -30,6 +30,7 @@ from saddlenet._live.keys import import_zmq, new_secret
 from saddlenet._session.session import Session
 from saddlenet._streams.adversaries import AdversaryStream
 from saddlenet._streams.chunk import Chunk
+from saddlenet._tasks.base import Played
 
 MAX_SITES = 64
 SITE_BYTES = 150e6  # Python, NumPy and Numba, before any data
@@ -74,7 +75,7 @@ def rehearse(session: Session, until: int | None, every: int | None) -> Generato
                 if engine.diverged_in is None:
                     raise RunError("A site diverged, although a local run does not.")
             elif session.records:
-                session.observe(chunk, plays)
+                session.follow(session.task.observe(chunk), [Played(plays, engine.models)])
             yield engine.rounds
 
 
@@ -110,7 +111,7 @@ def _run_span(session: Session, cast: Sequence["_Process"], chunk: Chunk) -> Flo
         return {
             name: rows[agent : agent + 1] if name.startswith("state.") else rows[links]
             for name, rows in memory.items()
-            if not name.startswith(("intake.", "predictor."))
+            if not name.startswith("intake.")
         }
 
     given = engine.intake.admit(chunk)

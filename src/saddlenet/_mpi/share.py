@@ -1,67 +1,53 @@
-"""Hands a run from rank 0 to the others. Each is sent its own agents' rows, and no others."""
+"""Hands a job from rank 0 to the others. Each is sent its own sites' rows, and no others."""
 
 import bisect
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-from saddlenet._base.storage import Arrays, Header, pack, prefixed, under, unpack
-from saddlenet._engine.team import Team
+from saddlenet._base.storage import Arrays, Header, pack, unpack
 from saddlenet._losses import Loss
 from saddlenet._mpi.ranks import Ranks
 from saddlenet._mpi.team import MpiTeam
-from saddlenet._session.problem import Problem
-from saddlenet._session.recipe import Recipe
 from saddlenet._streams.base import Stream
 from saddlenet._streams.chunk import Chunk
 
-Opened = tuple[Recipe, Problem, Arrays]
 _FACTS = ("agents", "rounds", "dimension", "warmup", "intercept", "sparse", "target_scale", "scale")
 
 
 @contextmanager
-def joined(open_run: Callable[[], Opened]) -> Iterator[tuple[Team, Opened]]:
-    """This rank's team and its share of the run, which rank 0 alone opens."""
+def joined() -> Iterator[MpiTeam]:
+    """This rank's team. An error on any rank ends them all."""
     ranks = Ranks()
-    team = MpiTeam(ranks)
     with ranks.together():
-        opened = open_run() if team.leads else _take_share(team)
-        if team.leads and team.size > 1:
-            _hand_out(*opened, team)
-        yield team if team.size > 1 else Team(), opened
+        yield MpiTeam(ranks)
 
 
-def _hand_out(recipe: Recipe, problem: Problem, state: Arrays, team: MpiTeam) -> None:
-    stream, others = problem.stream, range(1, team.size)
-    blocks = team.blocks(stream.agents)
-    header, arrays = recipe.stored(problem)
-    header["stream"] = {name: getattr(stream, name) for name in _FACTS}
-    # The agents' own memory follows when the engine is restored, to each rank its share.
-    common = {k: v for k, v in state.items() if not k.startswith("engine.") or k == "engine.rounds"}
-    team.ranks.send(others, header, arrays | prefixed("state", common))
-    for chunk in stream.chunks() if recipe.files else ():
+def hand_out(team: MpiTeam, header: Header, arrays: Arrays, stream: Stream | None) -> None:
+    """The sites' own state follows when the simulation is restored, to each rank its share."""
+    others = range(1, team.size)
+    facts = {name: getattr(stream, name) for name in _FACTS} if stream else None
+    blocks = team.blocks(stream.agents) if stream else []
+    team.ranks.send(others, header | {"stream": facts}, arrays)
+    for chunk in stream.chunks() if stream else ():
         for rank in others:
-            part = chunk.of_agents(blocks[rank])
-            rows = part.features
-            features = [rows.data, rows.indices, rows.indptr] if part.sparse else [rows]
-            arrays = {f"features{k}": array for k, array in enumerate(features)}
-            arrays |= {"starts": part.starts, "targets": part.targets}
-            team.ranks.send([rank], {"first": chunk.first, "stop": chunk.stop}, arrays)
+            span = {"first": chunk.first, "stop": chunk.stop}
+            team.ranks.send([rank], span, chunk.of_agents(blocks[rank]).to_arrays())
 
 
-def _take_share(team: MpiTeam) -> Opened:
+def take_share(team: MpiTeam) -> tuple[Header, Arrays, Stream | None]:
     header, arrays = team.ranks.receive(0)
-    table = None
-    if header["table"]:
-        table = Share(header, team.agents(header["stream"]["agents"]))
-        while table.stops[-1] < table.rounds:
-            table.add(*team.ranks.receive(0))
-    return *Recipe.reopen(header, arrays, stream=table), under("state", arrays)
+    if not header["stream"]:
+        return header, arrays, None
+    share = Share(header, team.agents(header["stream"]["agents"]))
+    while share.stops[-1] < share.rounds:
+        share.add(*team.ranks.receive(0))
+    return header, arrays, share
 
 
 class Share(Stream):
-    """One block's rows of a table, kept on this rank's disk in the chunks that they came in."""
+    """One block's rows, kept on this rank's disk in the chunks that they came in."""
 
     def __init__(self, header: Header, block: range) -> None:
         vars(self).update(header["stream"])
@@ -85,11 +71,4 @@ class Share(Stream):
         place = bisect.bisect_right(self.stops, start)
         self._file.seek(self._offsets[place - 1])
         header, arrays = unpack(self._file.read(self._offsets[place] - self._offsets[place - 1]))
-        features, targets = arrays["features0"], arrays["targets"]
-        if self.sparse:
-            from scipy.sparse import csr_array
-
-            parts = features, arrays["features1"], arrays["features2"]
-            features = csr_array(parts, shape=(len(targets), self.dimension))
-        whole = Chunk(header["first"], len(self._block), arrays["starts"], features, targets)
-        return whole.between(start, stop)
+        return Chunk.from_arrays(header["first"], len(self._block), arrays).between(start, stop)

@@ -104,13 +104,6 @@ class Personal(Mixes):
         return Mixes({k: team.gather(v) for k, v in self.frozen().items()}, self._classifies)
 
 
-def personalise(engine: Engine) -> Personal:
-    """Give an engine that has not yet run a personal predictor."""
-    engine.predictor = personal = Personal(engine.program, engine.agents, engine.models)
-    engine.predicts = True
-    return personal
-
-
 def _compressed(features: Any) -> Any:
     from scipy.sparse import csr_array
 

@@ -7,32 +7,22 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from saddlenet._algorithms.migration import is_version_1, upgrade_memory, upgraded_constants
 from saddlenet._base.errors import InputError, RunError
 from saddlenet._base.formats import Format
 from saddlenet._base.locks import locked
 from saddlenet._base.storage import Arrays, Header
 from saddlenet._base.types import Floats
-from saddlenet._engine.links.faulty import LOST
 
-
-def _with_the_default_redesigned(header: Header, arrays: Arrays) -> None:
-    if not is_version_1(arrays, engine := "state.engine."):
-        return
-    degrees, loss = np.diff(arrays["network.indptr"]), header["recipe"]["loss"]
-    header["constants"] = upgraded_constants(header["constants"], loss, len(degrees))
-    told = upgrade_memory(arrays, engine, np.repeat(np.arange(len(degrees)), degrees))
-    if (due := arrays.get(f"{engine}faults.due")) is not None:  # what was on its way is lost
-        numbers = sum(values.shape[1] for values in (*told.values(), told["model"]))
-        arrays[f"{engine}faults.due"] = np.full_like(due, LOST)
-        arrays[f"{engine}faults.travelling"] = np.zeros((*due.shape, numbers))
-
-
-FORMAT = Format("checkpoint", {2: [_with_the_default_redesigned]})
 CHECKPOINT = "checkpoint.npz"
 PREDICTIONS = "predictions.bin"  # float64: each sample's h·x in order, or a forecast's backtest
+MODELS, FORECASTS = "models.npz", "forecast.csv"
+# What a run or a forecast may leave. Nothing else in a folder is ever removed.
+_OURS = (
+    *(CHECKPOINT, PREDICTIONS, "summary.json", "report.html"),
+    *(MODELS, "models.csv", "curves.csv", "predictions.csv"),
+    *("regret.png", "consensus.png", "violation.png"),
+    *(FORECASTS, "backtest.csv", "forecast.png"),
+)
 
 
 class Folder:
@@ -50,6 +40,10 @@ class Folder:
                     f"Another saddlenet is at work in {self.path}. Wait for it, or stop it."
                 ) from None
             yield
+
+    def clear(self) -> None:
+        for name in _OURS:
+            (self.path / name).unlink(missing_ok=True)
 
     def require_checkpoint(self) -> None:
         if not (self.path / CHECKPOINT).is_file():

@@ -22,17 +22,12 @@ from saddlenet._base.storage import (
 from saddlenet._data.rules.prediction_log import log_lines
 from saddlenet._networks.links import Numbered
 from saddlenet._personal.predictor import Mixes
+from saddlenet._runs.folder import CHECKPOINT, FORECASTS, MODELS, Folder
 from saddlenet._session.models import Models
 from saddlenet._session.result import Result
 from saddlenet._session.summary import LISTED_SITES
 
 FORMAT = Format("models", {2: []})  # version 2 may hold personal mixes
-MODELS = "models.npz"
-# What a run may leave. Nothing else in a folder is ever removed.
-_RESULTS = ("summary.json", MODELS, "models.csv", "curves.csv", "predictions.csv", "report.html")
-_FIGURES = ("regret.png", "consensus.png", "violation.png")
-_FORECASTS = ("forecast.csv", "backtest.csv", "forecast.png")
-_PROGRESS = ("checkpoint.npz", "predictions.bin")
 
 
 def save(result: Result, folder: str | os.PathLike[str], *, force: bool = False) -> None:
@@ -50,7 +45,7 @@ def save(result: Result, folder: str | os.PathLike[str], *, force: bool = False)
         <Models of 0, 1, 2>
     """
     claim_folder(Path(folder), force)
-    clear(Path(folder))
+    Folder(Path(folder)).clear()
     write_results(result, Path(folder))
     write_report(result, Path(folder))
 
@@ -68,9 +63,9 @@ def load(folder: str | os.PathLike[str]) -> Models:
         10
     """
     path = Path(folder) / MODELS
-    if (Path(folder) / _FORECASTS[0]).is_file():
+    if (Path(folder) / FORECASTS).is_file():
         raise InputError(
-            f"{folder} holds a forecast, whose next values are in {_FORECASTS[0]}. To forecast "
+            f"{folder} holds a forecast, whose next values are in {FORECASTS}. To forecast "
             "from new rows, give them to saddlenet resume."
         )
     if not path.is_file():
@@ -78,7 +73,7 @@ def load(folder: str | os.PathLike[str]) -> Models:
 
         if is_site(Path(folder)):
             return site_models(Path(folder))
-        unfinished = (Path(folder) / _PROGRESS[0]).is_file()
+        unfinished = (Path(folder) / CHECKPOINT).is_file()
         remedy = "Its run diverged, or waits for saddlenet resume" if unfinished else None
         raise InputError(f"There is no {path}. {remedy or 'Give the --out folder of a run'}.")
     header, arrays = FORMAT.load(path)
@@ -93,11 +88,6 @@ def load(folder: str | os.PathLike[str]) -> Models:
 
     schema, options = Schema.from_json(header["schema"]), TableOptions.from_json(header["options"])
     return dataclasses.replace(models, _schema=schema, _options=options)
-
-
-def clear(folder: Path) -> None:
-    for name in (*_PROGRESS, *_RESULTS, *_FIGURES, *_FORECASTS):
-        (folder / name).unlink(missing_ok=True)
 
 
 def write_report(result: Result, folder: Path, same_comparator: bool = True) -> dict[str, Result]:

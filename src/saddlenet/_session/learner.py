@@ -10,16 +10,16 @@ from saddlenet._data.files.constraint_files import as_constraints
 from saddlenet._data.files.network_files import as_network
 from saddlenet._domains import Domain
 from saddlenet._engine.compression import as_compression
-from saddlenet._engine.engine import Engine
 from saddlenet._engine.faults import Faults, as_faults
 from saddlenet._engine.program import build_program
 from saddlenet._engine.simulation import simulate
 from saddlenet._losses import Loss
-from saddlenet._personal.predictor import personalise
 from saddlenet._session.models import apply
 from saddlenet._session.problem import default_for
 from saddlenet._streams.arrays import as_floats, require_signs, scaled_chunk
 from saddlenet._streams.chunk import Chunk
+from saddlenet._tasks.engines import Engines
+from saddlenet._tasks.learning import Learning
 
 
 class Learner:
@@ -68,7 +68,7 @@ class Learner:
         algorithm = default_for(algorithm, constraints)
         limits = as_constraints(constraints, dimension, network.names, None)
 
-        def begin(opening: Chunk | None) -> Engine:
+        def begin(opening: Chunk | None) -> None:
             program = build_program(
                 algorithm,
                 loss,
@@ -80,34 +80,38 @@ class Learner:
                 compress=shortened,
                 opening=lambda: opening,
             ).under(limits)
-            engine = simulate(program, network, faults=impaired, compress=shortened, seed=seed)
-            if personal:
-                personalise(engine)
-            return engine
+            self._task = Learning(program, range(network.agents), personal=personal)
+            self._engines = Engines(
+                self._task.channels,
+                lambda channel: simulate(
+                    channel.program, network, faults=impaired, compress=shortened, seed=seed
+                ),
+            )
 
-        self._begin, self._engine, self._scale = begin, begin(None), 1.0
+        self._begin, self._scale = begin, 1.0
+        begin(None)
 
     @property
     def rounds(self) -> int:
         """How many rounds it has learned from."""
-        return self._engine.rounds
+        return self._engines.rounds
 
     @property
     def models(self) -> Floats:
         """What the agents will play next, (N, p)."""
-        return self._engine.models
+        return self._engines.first.models
 
     def predict(self, features: Any, site: str | int | None = None) -> Any:
         """h·x, or the site's personal mix, whose sign is the class.
 
         Features are (N, [q,] p), or (..., p) for one site.
         """
-        return apply(self._engine.predictor, self.models, self.network.names, features, site)
+        return apply(self._task.predictor, self.models, self.network.names, features, site)
 
     def learn(self, features: Any, targets: Any) -> None:
         """One round: features (N, [q,] p) and targets (N, [q]), where NaN means no sample."""
         features, targets = as_floats("features", features), as_floats("targets", targets)
-        program, agents = self._engine.program, self.network.agents
+        program, agents = self._engines.first.program, self.network.agents
         if targets.shape[:1] != (agents,) or features.shape != (*targets.shape, program.dimension):
             raise InputError(
                 f"features have shape {features.shape} and targets {targets.shape}. One round "
@@ -118,12 +122,14 @@ class Learner:
         if program.loss.classifies:
             require_signs(chunk, program.loss)
         if self.rounds == 0:  # a default step may use round 1's features
-            self._engine = self._begin(chunk)
-        if self._engine.diverged_in is None:
+            self._begin(chunk)
+        task, engines = self._task, self._engines
+        if not engines.diverged:
             self._scale = max(self._scale, scale)
-            if not self._engine.predictor.learns:  # a personal mix can do without the model
-                self._engine.stop_beyond(self._scale)
-            self._engine.learn(chunk)
-        if self._engine.diverged_in is not None:
-            advice = for_divergence(self._engine.program.algorithm)
-            raise RunError(f"Diverged at round {self.rounds}. {advice}")
+            if not task.predictor.learns:  # a personal mix can do without the model
+                engines.first.stop_beyond(self._scale)
+            batch = task.observe(chunk)
+            if played := engines.learn(batch.samples, record=task.predictor.learns):
+                task.issue(batch, played)
+        if engines.diverged:
+            raise RunError(f"Diverged at round {self.rounds}. {for_divergence(program.algorithm)}")

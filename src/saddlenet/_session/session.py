@@ -1,30 +1,34 @@
-"""A run in progress: the engine, with the measures looking on."""
+"""A run in progress: the task of learning one model, with the measures looking on."""
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from saddlenet._base.limits import require_memory
-from saddlenet._base.storage import prefixed, under
+from saddlenet._base.storage import Arrays, prefixed, under
 from saddlenet._base.types import Floats
 from saddlenet._engine.predictor import Predictor
-from saddlenet._engine.simulation import require_divisible, simulate
+from saddlenet._engine.simulation import first_plays, require_divisible
 from saddlenet._engine.team import Team
 from saddlenet._measures.comparator import Comparator
 from saddlenet._measures.honest import HonestAgents, MeasuredAgents
 from saddlenet._measures.regret import measure
 from saddlenet._measures.scorer import Scorer
 from saddlenet._personal.losses import PersonalLosses
-from saddlenet._personal.predictor import personalise
+from saddlenet._personal.predictor import Personal
 from saddlenet._privacy.releases import SimulatedReleases
 from saddlenet._session.problem import Problem
 from saddlenet._session.result import Result
+from saddlenet._session.simulation import OnPredictions, Simulation
 from saddlenet._streams.adversaries import AdversaryStream
-from saddlenet._streams.chunk import Chunk
+from saddlenet._tasks.base import Batch, Played
+from saddlenet._tasks.learning import Learning
 
 
-class Session:
+class Session(Simulation[Batch]):
+    task: Learning
+
     def __init__(
         self,
         problem: Problem,
@@ -32,32 +36,34 @@ class Session:
         team: Team | None = None,
         threads: int | None = None,
         keep_plays: bool = False,
-        on_predictions: Callable[[Chunk, Floats], None] | None = None,
+        on_predictions: OnPredictions | None = None,
     ) -> None:
         """`on_predictions` gets each chunk with its samples' predictions, made before learning."""
-        self.problem, self.team, self._on_predictions = problem, team or Team(), on_predictions
+        self.problem, team = problem, team or Team()
         stream, program = problem.stream, problem.program
         self._adversary = stream if isinstance(stream, AdversaryStream) else None
-        if self.team.size > 1:
+        if team.size > 1:
             require_divisible(program, adversary=self._adversary is not None)
-        self._releases = None
+        own, self._releases = team.agents(stream.agents), None
         if problem.privacy:
-            own = self.team.agents(stream.agents)
             self._releases = SimulatedReleases(
                 problem.privacy, program, own, stream.agents, problem.seed
             )
-        self.engine = simulate(
-            program,
+        start = first_plays(problem.start, program, own, stream.agents)
+        super().__init__(
+            Learning(program, own, intake=self._releases, personal=problem.personal, start=start),
+            stream,
             problem.network,
+            team,
             faults=problem.faults,
             compress=problem.compress,
             seed=problem.seed,
-            start=problem.start,
-            intake=self._releases,
+            start=start,
             threads=threads,
-            team=self.team,
+            on_predictions=on_predictions,
         )
-        self._personal = personalise(self.engine) if problem.personal else None
+        self.engine, predictor = self.engines.first, self.task.predictor
+        self._personal = predictor if isinstance(predictor, Personal) else None
         self._personal_losses = PersonalLosses(stream, program.loss, self.engine.agents)
         if problem.stop_on_divergence and not problem.personal:  # a mix can do without the model
             self.engine.stop_beyond(stream.scale)
@@ -76,54 +82,14 @@ class Session:
             needed = 16 * stream.rounds * stream.agents * stream.dimension
             require_memory(needed, "keep_plays", "Leave it out, or run fewer rounds.")
             self._plays = []
-        classified = self.records and program.loss.classifies
-        self.engine.predicts |= classified or on_predictions is not None
+        self.records = bool(self.scorer or on_predictions or self._personal or keep_plays)
+        self._predicts = bool(on_predictions or self._personal or program.loss.classifies)
         self.correct = np.zeros(2)  # scored samples put in the right class, and all of them
 
-    @property
-    def rounds(self) -> int:
-        return self.engine.rounds
-
-    @property
-    def records(self) -> bool:
-        """Whether anything looks at the plays."""
-        watched = self.scorer or self._on_predictions or self.engine.predicts
-        return bool(watched) or self._plays is not None
-
-    def next_stop(self, until: int, every: int | None) -> int:
-        """Where the next chunk ends."""
-        stream, start = self.problem.stream, self.rounds
-        own = self.engine.agents
-        stop = stream.chunk_stop(start) if self.records else stream.longer_stop(start, own)
-        pause = (start // every + 1) * every if every else until
-        return self.team.earliest(min(until, pause, stop)) or until
-
-    def steps(
-        self, until: int | None = None, every: int | None = None
-    ) -> Generator[int, None, None]:
-        """Learn up to round `until`. Yields the rounds done, at least at multiples of `every`."""
-        stream, engine, record = self.problem.stream, self.engine, self.records
-        until = stream.rounds if until is None else min(until, stream.rounds)
-        while engine.rounds < until and engine.diverged_in is None:
-            start, stop = engine.rounds, self.next_stop(until, every)
-            if self._adversary:
-                ahead = self._adversary.ahead(start, stop)
-                plays = engine.learn(ahead, record, self._adversary.reveal)
-                chunk = stream.read(start, engine.rounds)
-            else:
-                chunk = stream.read(start, stop, engine.agents)
-                plays = engine.learn(chunk, record)
-            if plays is not None:
-                self.observe(chunk.between(start, engine.rounds), plays)
-            yield engine.rounds
-
-    def learn(self, until: int | None = None) -> None:
-        for _ in self.steps(until):
-            pass
-
-    def observe(self, chunk: Chunk, plays: Floats) -> None:
-        """Measure this block's plays (rounds, agents, p) on its chunk."""
-        predictions, measured = self.engine.predictions, self.measured
+    def follow(self, batch: Batch, played: Sequence[Played]) -> Floats:
+        """Measure this block's plays too."""
+        predictions = super().follow(batch, played) if self._predicts else np.zeros(0)
+        chunk, plays, measured = batch.rows, played[0].before, self.measured
         scored = measured.samples_in(chunk)
         if self.scorer:
             self.scorer.add(scored, measured.of(self.team.gather(plays, axis=1)))
@@ -136,8 +102,7 @@ class Session:
             self.correct += right.sum(), len(right)
         if self._plays is not None:
             self._plays.append(self.team.gather(plays, axis=1))
-        if self._on_predictions:
-            self._on_predictions(chunk, predictions)
+        return predictions
 
     def result(self, comparator: Comparator | None = None) -> Result:
         """`comparator` saves solving again, after another run on the same rounds."""
@@ -168,10 +133,9 @@ class Session:
             _samples=int(self.team.pool(engine.samples.astype(float))[0]),
         )
 
-    def snapshot(self) -> dict[str, Any]:
-        """Plain arrays from which `restore` goes on. Under MPI every rank must call it."""
+    def snapshot(self) -> Arrays:
         team = self.team
-        arrays = prefixed("engine", self.engine.snapshot()) | {"correct": team.pool(self.correct)}
+        arrays = super().snapshot() | {"correct": team.pool(self.correct)}
         if self.scorer:
             arrays |= prefixed("scorer", self.scorer.snapshot(team.pool, team.collect))
         if self._personal:
@@ -181,7 +145,7 @@ class Session:
         return arrays
 
     def restore(self, stored: Mapping[str, Any]) -> None:
-        self.engine.restore(under("engine", stored))
+        super().restore(stored)
         if self.scorer:
             self.scorer.restore(under("scorer", stored))
         if self._personal:

@@ -86,7 +86,7 @@ class AdversaryStream(Stream):
         self.loss = None if adversary.loss is None else as_loss(adversary.loss)
         self.domain = None if adversary.domain is None else as_domain(adversary.domain)
         self.lipschitz = adversary.lipschitz
-        self.revealed = 0
+        self.reveal, self.revealed = self._record, 0
         slots = rounds * self.agents
         needed = 8 * slots * (1 + adversary.samples * (self.dimension + 1))
         require_memory(needed, f"Recording {rounds:,} rounds of an adversary", "Use fewer rounds.")
@@ -109,7 +109,7 @@ class AdversaryStream(Stream):
         stream.warmup = self.warmup
         return stream
 
-    def reveal(self, plays: Floats) -> None:
+    def _record(self, plays: Floats) -> None:
         """Record the next round."""
         features, targets = self.adversary.reveal(self.revealed + 1, plays)
         features, targets = as_floats("features", features), as_floats("targets", targets)
@@ -132,7 +132,7 @@ class AdversaryStream(Stream):
         self.tape.targets[row : row + targets.size] = targets.ravel()
         self.revealed += 1
 
-    def ahead(self, start: int, stop: int) -> Chunk:
+    def coming(self, start: int, stop: int, agents: range) -> Chunk:
         """A window on the tape, which `reveal` fills as the rounds are played."""
         starts = self.tape.starts[start * self.agents : stop * self.agents + 1]
         return Chunk(start, self.agents, starts, self.tape.features, self.tape.targets)

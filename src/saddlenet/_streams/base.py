@@ -48,6 +48,8 @@ class Stream(ABC):
     constraints: Any = None  # likewise, as `run` takes them
     # Where the units owe nothing to the samples: from a privacy budget's spec to its Mechanism.
     public: Callable[[str], Any] | None = None
+    # Where a round's samples depend on its plays: shown those, it fills in the `coming` chunk.
+    reveal: Callable[[Floats], None] | None = None
 
     @property
     def description(self) -> Description:
@@ -56,6 +58,10 @@ class Stream(ABC):
     @abstractmethod
     def read(self, start: int, stop: int, agents: range | None = None) -> Chunk:
         """The rounds from `start` up to `stop`, counted from 0, for all agents or a block."""
+
+    def coming(self, start: int, stop: int, agents: range) -> Chunk:
+        """The same, before those rounds are played."""
+        return self.read(start, stop, agents)
 
     def chunk_stop(self, start: int) -> int:
         """Where a chunk that begins at `start` should end, to keep memory bounded."""

@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from saddlenet._base.storage import Arrays
 from saddlenet._base.types import Floats, Ints
+
+_CSR = "data", "indices", "indptr"
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,21 @@ class Chunk:
             np.ascontiguousarray(rows),
             np.ascontiguousarray(values),
         )
+
+    def to_arrays(self) -> Arrays:
+        """Its samples, to send to another process."""
+        rows, arrays = self.features, {"starts": self.starts, "targets": self.targets}
+        if not self.sparse:
+            return arrays | {"features": rows}
+        return arrays | {name: np.asarray(getattr(rows, name)) for name in (*_CSR, "shape")}
+
+    @classmethod
+    def from_arrays(cls, first: int, agents: int, arrays: Arrays) -> "Chunk":
+        if (features := arrays.get("features")) is None:
+            from scipy.sparse import csr_array
+
+            features = csr_array(tuple(arrays[name] for name in _CSR), tuple(arrays["shape"]))
+        return cls(first, agents, arrays["starts"], features, arrays["targets"])
 
     def owners(self) -> Ints:
         """Each sample's slot, r * agents + i."""

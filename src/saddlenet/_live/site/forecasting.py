@@ -22,7 +22,7 @@ from saddlenet._live.site.output_file import OutputFile
 from saddlenet._live.site.task import TableTask
 from saddlenet._live.site.view import Predict
 from saddlenet._tasks.forecasting import fields
-from saddlenet._tasks.forecasting.forecaster import Batch
+from saddlenet._tasks.forecasting.forecaster import Observed
 
 FORECASTS, BACKTEST = "forecast.csv", "backtest.csv"
 OUT_OF_ORDER = "out of order"
@@ -194,6 +194,6 @@ class Forecasting(TableTask):
         return super().snapshot()[0] | own, self._step.snapshot()
 
 
-def _hand_over(made: Batch, batch: ComingRound) -> None:
+def _hand_over(made: Observed, batch: ComingRound) -> None:
     if any(len(chunk.targets) for chunk in made.chunks):
         batch.put([(chunk.features, chunk.targets) for chunk in made.chunks], rows=0)

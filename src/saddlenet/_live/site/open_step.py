@@ -10,7 +10,7 @@ from saddlenet._base.types import Floats
 from saddlenet._data.rules.clock import Clock
 from saddlenet._engine.memory import restore_arrays
 from saddlenet._privacy.mechanism import Mechanism
-from saddlenet._tasks.forecasting.forecaster import Batch, Forecaster, Issued
+from saddlenet._tasks.forecasting.forecaster import Forecaster, Issued, Observed
 from saddlenet._tasks.forecasting.outline import Outline
 
 _GAP_STEPS = 1000  # at a time
@@ -26,7 +26,7 @@ class OpenStep:
         self._sums = np.zeros((2, 1 + len(outline.features)))  # each column's, and their counts
         self._plays = np.zeros((len(outline.ahead), outline.dimension))
         self.round = 0
-        self.batch: Batch | None = None  # the open step's
+        self.batch: Observed | None = None  # the open step's
         self.issued: Issued | None = None
 
     @property
@@ -37,7 +37,7 @@ class OpenStep:
     def totals(self) -> Floats:
         return np.asarray(self._forecaster.totals[0])
 
-    def open(self, round_: int, models: Floats) -> Iterator[Batch]:
+    def open(self, round_: int, models: Floats) -> Iterator[Observed]:
         """Move on to that round. Yields what the gap before it has for the shared models."""
         self._plays[:], self._sums[:] = models, 0.0
         for first in range(self.round, round_ - 1, _GAP_STEPS):
@@ -59,7 +59,7 @@ class OpenStep:
         means = np.where(counts, sums / np.maximum(counts, 1), np.nan)
         self.batch, self.issued = self._run(self.round - 1, means[None, None])
 
-    def _run(self, first: int, readings: Floats) -> tuple[Batch, Issued]:
+    def _run(self, first: int, readings: Floats) -> tuple[Observed, Issued]:
         batch = self._forecaster.observe(first, readings, self._clock.local_seconds)
         plays = np.repeat(self._plays[:, None, None], len(readings), axis=1)
         return batch, self._forecaster.issue(batch, list(plays))

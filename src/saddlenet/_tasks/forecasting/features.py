@@ -51,7 +51,7 @@ def describe(
 ) -> None:
     """Take in `readings` (rounds, sites, columns), and write each origin's rows.
 
-    `known` and `waves` start at the same step, and go on for the furthest horizon beyond.
+    `waves` start at the same step, and go on for the furthest horizon beyond.
     """
     history, columns, means, errors, filling = series
     ahead, lags, seasons, phases = steps
@@ -61,7 +61,7 @@ def describe(
         past, target = history[site], columns[site, 0]
         for r in range(len(readings)):
             for c in range(columns.shape[1]):
-                value = readings[r, site, c] if c < measured else known[r, site, c - measured]
+                value = readings[r, site, c] if c < measured else known[r, site, 0, c - measured]
                 _note(columns, site, c, value)
             now, age = (first + r) % len(past), int(target[AGE]) - 1
             if age < 0:
@@ -106,7 +106,7 @@ def describe(
                 for c in range(1, columns.shape[1]):
                     value, before = columns[site, c, LATEST], columns[site, c, BEFORE]
                     if c >= measured:
-                        coming = known[r + h, site, c - measured]
+                        coming = known[r, site, 1 + k, c - measured]
                         value, before = coming if abs(coming) < LARGEST else value, value
                     spread = math.sqrt(columns[site, c, VARIANCE]) or math.inf
                     row[j] = deviation * _within((value - columns[site, c, MEAN]) / spread)

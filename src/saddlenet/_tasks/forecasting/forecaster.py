@@ -30,12 +30,13 @@ Made = tuple[Floats, Floats, Floats, Floats]
 
 
 @dataclass(frozen=True)
-class Batch:
+class Observed:
     """Some rounds between `observe` and `issue`."""
 
     chunks: list[Chunk]  # for each horizon's shared model: the samples whose labels have come
-    samples: list[Chunk]  # the same for the sites' own filters, which have their prior already
     made: list[Made]
+    told: Floats  # (rounds, sites, 3): what each may tell its neighbours
+    first: int
 
 
 @dataclass(frozen=True)
@@ -76,19 +77,17 @@ class Forecaster:
         readings: Floats,
         local_seconds: Callable[[int, int], Any],
         known: Floats | None = None,
-        relay: Callable[[int, Floats], Floats] | None = None,
-    ) -> Batch:
+    ) -> Observed:
         """Take in the steps from `first`: (rounds, sites, columns), the target's and the features'.
 
-        `known` goes on for the furthest horizon past them. `relay` carries readings between
-        neighbours, as `relay.carry` does.
+        `known` is (rounds, sites, 1 + horizons, columns): at that step, and at each horizon.
         """
         outline, rounds = self.outline, len(readings)
         shape, stop = (len(outline.ahead), rounds, self.sites), first + rounds + max(outline.ahead)
         rows, (scales, seasonal) = np.zeros((*shape, outline.dimension)), np.zeros((2, *shape))
         facts = np.empty((rounds, self.sites, FACTS))
-        told = np.zeros((rounds, self.sites, 3 if relay else 0))
-        known = np.zeros((0, 0, 0)) if known is None else known
+        told = np.zeros((rounds, self.sites, 3 if outline.share_readings else 0))
+        known = np.zeros((0, 0, 0, 0)) if known is None else known
         compiled(features.describe)(
             tuple(self._series.values()),
             self._steps,
@@ -97,24 +96,29 @@ class Forecaster:
             outline.wave_values(first, stop, local_seconds),
             (rows, scales, seasonal, facts, told),
         )
-        if relay:
-            rows[..., outline.own_dimension :] = relay(first, told)
         made = [(rows[k], scales[k], seasonal[k], facts) for k in range(len(rows))]
-        samples = [each.samples(first, m) for each, m in zip(self._horizons, made, strict=True)]
         if self._plain:
-            return Batch(self._plain.take(first, readings[..., 0]), samples, made)
+            return Observed(self._plain.take(first, readings[..., 0]), made, told, first)
+        samples = [each.samples(first, m) for each, m in zip(self._horizons, made, strict=True)]
+        for chunk in samples:
+            chunk.features[:, outline.own_dimension :] = 0.0
         begun, self._begun[:] = self._begun.any(), True
         chunks = samples if begun else list(map(with_prior, samples, outline.ahead))
-        return Batch(chunks, samples, made)
+        return Observed(chunks, made, told, first)
 
-    def issue(self, batch: Batch, plays: Sequence[Floats]) -> Issued:
+    def hear(self, batch: Observed, heard: Floats) -> None:
+        for rows, *_ in batch.made:
+            rows[..., self.outline.own_dimension :] = heard
+
+    def issue(self, batch: Observed, plays: Sequence[Floats]) -> Issued:
         """`plays` are each horizon's shared models as played then, (rounds, sites, p)."""
         parts = [self.issue_one(k, batch, each) for k, each in enumerate(plays)]
         return Issued(*(np.stack(arrays, axis=2) for arrays in zip(*parts, strict=True)))
 
-    def issue_one(self, k: int, batch: Batch, plays: Floats) -> tuple[Floats, Floats]:
+    def issue_one(self, k: int, batch: Observed, plays: Floats) -> tuple[Floats, Floats]:
         """The same for the k-th horizon. Horizons share nothing here, so threads may split them."""
-        chunk, (rows, scales, seasonal, facts) = batch.samples[k], batch.made[k]
+        chunk = self._horizons[k].samples(batch.first, batch.made[k])
+        rows, scales, seasonal, facts = batch.made[k]
         issued, due = self._horizons[k].issue(chunk, batch.made[k], plays)
         if self._lone:
             own, lone = np.ascontiguousarray(rows[..., : self.outline.own_dimension]), self._lone[k]

@@ -8,8 +8,8 @@ import numpy as np
 
 from saddlenet._algorithms.base import SCALAR, Algorithm, Seat
 from saddlenet._base.types import Floats
-from saddlenet._engine.engine import Engine
 from saddlenet._streams.chunk import Chunk
+from saddlenet._tasks.base import Played
 from saddlenet._tasks.forecasting.features import CHANGE, DEVIATION, FURTHEST_OUT, LEVEL
 from saddlenet._tasks.forecasting.outline import NEIGHBOUR_COLUMNS
 
@@ -55,12 +55,14 @@ class Relay(Algorithm):
         return {"gaps": gaps, "changes": 1 - gaps, "alike": alike, "sided": 1 - alike}
 
 
-def carry(engine: Engine, first: int, told: Floats) -> Floats:
+def tellings(first: int, told: Floats) -> Chunk:
+    """What each site has to tell, as samples."""
+    rows = np.zeros((*told.shape[:2], 1, NEIGHBOUR_COLUMNS))
+    rows[:, :, 0, :DEVIATION] = told[..., :DEVIATION]
+    return Chunk.from_padded(first, rows, (told[..., DEVIATION:] > 0).astype(float))
+
+
+def heard(played: Played, told: Floats) -> Floats:
     """(rounds, sites, 4): what each site has heard by the end of each round, in its own units."""
-    tellings = np.zeros((*told.shape[:2], 1, NEIGHBOUR_COLUMNS))
-    tellings[:, :, 0, :DEVIATION] = told[..., :DEVIATION]
-    fresh = (told[..., DEVIATION:] > 0).astype(float)
-    plays = engine.learn(Chunk.from_padded(first, tellings, fresh), record=True)
-    assert plays is not None
-    heard: Floats = np.concatenate([plays[1:], engine.models[None]])
-    return heard * np.abs(told[..., DEVIATION:])
+    after: Floats = np.concatenate([played.before[1:], played.last[None]])
+    return after * np.abs(told[..., DEVIATION:])

@@ -1,0 +1,37 @@
+"""The task of learning one model. Each row is a sample, and is predicted before it is learned."""
+
+from collections.abc import Sequence
+
+from saddlenet._base.storage import Arrays
+from saddlenet._base.types import Floats
+from saddlenet._engine.intake import Intake
+from saddlenet._engine.predictor import Predictor
+from saddlenet._engine.program import Program
+from saddlenet._personal.predictor import Personal
+from saddlenet._streams.chunk import Chunk
+from saddlenet._tasks.base import Batch, Channel, Played, Task
+
+
+class Learning(Task[Batch]):
+    def __init__(
+        self,
+        program: Program,
+        agents: range,
+        *,
+        intake: Intake | None = None,
+        personal: bool = False,
+        start: Floats | None = None,
+    ) -> None:
+        """With `personal`, each site predicts with a mix, whose own model begins at `start`."""
+        self.channels = [Channel("engine", program, intake or Intake())]
+        self.predictor = Personal(program, agents, start) if personal else Predictor()
+
+    def observe(self, rows: Chunk) -> Batch:
+        return Batch(rows, [rows])
+
+    def issue(self, batch: Batch, played: Sequence[Played]) -> Floats:
+        """Each row's h·x, or its site's mix."""
+        return self.predictor.follow(batch.rows, played[0].before)
+
+    def snapshot(self) -> Arrays:
+        return self.predictor.snapshot()
