@@ -85,6 +85,6 @@ def pieces(count: int, width: int) -> Iterator[slice]:
 
 
 def evaluate(loss: Loss, z: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
-    from saddlenet._kernels import evaluate as compiled  # squared loss never needs Numba
+    from saddlenet._kernels.seat import evaluate as compiled  # squared loss never needs Numba
 
     return compiled.evaluate(loss, z, y)
