@@ -1,18 +1,106 @@
-"""Which round a row belongs to. Sites share no rows, so they count from one start, in one step."""
+"""Which round a row belongs to. Sites share no rows, so they count from one start, in one step.
+
+A `Clock` counts lengths from its start. Where some times of the week are closed, its `OpenWeek`
+numbers the open ones, and only those are rounds.
+"""
 
 import dataclasses
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from saddlenet._base.errors import InputError
 from saddlenet._base.types import Floats
-from saddlenet._data.rules.lengths import Length, as_dates, to_wall
+from saddlenet._data.rules.lengths import DAY, HOUR, Length, as_dates, to_wall
 from saddlenet._data.rules.time_parts import DATE, NUMBER
 from saddlenet._data.rules.times import TimeRules
+
+CYCLES = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
+ALWAYS = ("Mon-Sun",)  # nothing is closed, but rounds follow the zone's wall clock
+_DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_SHORT = [day[:3] for day in _DAYS]
+_HOURS = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))?")
+
+
+@dataclass(frozen=True, eq=False)
+class OpenWeek:
+    """A week of slots, each one step long. Slots are numbered on from a Monday's first."""
+
+    is_open: NDArray[np.bool_]  # (7, slots in a day)
+    times: Floats  # each slot's time of day, in microseconds
+
+    @classmethod
+    def parse(cls, spans: Sequence[str], times: Floats) -> "OpenWeek":
+        """From texts such as "Mon-Fri" or "Sat 09:00-12:00 13:00-17:00"."""
+        is_open = np.zeros((7, len(times)), np.bool_)
+        try:
+            for span in spans:
+                days, *hours = span.split()
+                first, last = (_SHORT.index(days.title().split("-")[end]) for end in (0, -1))
+                for each in hours or ["00:00-24:00"]:
+                    opens, closes = map(_time_of_day, each.split("-"))
+                    chosen = (first + np.arange((last - first) % 7 + 1)) % 7
+                    is_open[chosen] |= (opens <= times) & (times < closes)
+        except ValueError:
+            is_open[:] = False
+        if not is_open.any():
+            raise InputError(
+                f"The clock's open times are {list(spans)}, which name no round. Write them as in "
+                '["Mon-Fri 09:00-17:00", "Sat"].'
+            )
+        return cls(is_open, times)
+
+    def spans(self) -> tuple[str, ...]:
+        """What `parse` reads."""
+        edges = [*map(_spelled, self.times), "24:00"]
+
+        def hours(day: int) -> str | None:
+            slots = self.is_open[day]
+            changes = np.flatnonzero(np.diff(slots, prepend=False, append=False)).reshape(-1, 2)
+            spelled = "".join(f" {edges[first]}-{edges[stop]}" for first, stop in changes)
+            return "" if slots.all() else spelled or None
+
+        # A week that runs from Sunday to Thursday is one span.
+        monday_on = [hours(day) for day in range(7)]
+        first = next((day for day in range(7) if monday_on[day] != monday_on[day - 1]), 0)
+        spans = []
+        for text, days in groupby(np.roll(np.arange(7), -first), monday_on.__getitem__):
+            names = [_SHORT[day] for day in days]
+            if text is not None:
+                spans.append("-".join(dict.fromkeys((names[0], names[-1]))) + text)
+        return tuple(spans)
+
+    @cached_property
+    def _open_slots(self) -> NDArray[np.intp]:
+        return np.flatnonzero(self.is_open)
+
+    def count(self, slots: Any) -> Any:
+        """How many slots are open, up to and with those."""
+        weeks, slot = np.divmod(slots, self.is_open.size)
+        return weeks * len(self._open_slots) + np.searchsorted(self._open_slots, slot, "right")
+
+    def slot(self, counts: Any) -> Any:
+        """The open slots that have those counts."""
+        weeks, place = np.divmod(np.asarray(counts - 1).astype(np.int64), len(self._open_slots))
+        return weeks * self.is_open.size + self._open_slots[place]
+
+
+def _time_of_day(text: str) -> float:
+    if not (match := _HOURS.fullmatch(text)):
+        raise ValueError(text)
+    return 1e6 * (3600 * int(match[1]) + 60 * int(match[2]) + int(match[3] or 0))
+
+
+def _spelled(micros: float) -> str:
+    minutes, seconds = divmod(int(micros // 1e6), 60)
+    return f"{minutes // 60:02}:{minutes % 60:02}" + f":{seconds:02}" * bool(seconds)
 
 
 @dataclass(frozen=True)
@@ -27,6 +115,7 @@ class Clock:
     timezone: str = ""
     parts: tuple[str, ...] = ()  # by default, what the columns' names say
     zoned: bool = False  # whether times are written out with their zone
+    open: tuple[str, ...] = ()  # the times of the week that are rounds, as in "Mon-Fri". () is all
 
     def __post_init__(self) -> None:
         if self.columns:
@@ -79,25 +168,56 @@ class Clock:
     def _zone(self) -> tzinfo:
         """On whose clocks the rounds are of one length."""
         wall = self.length.bins_by_wall if self.binned else self.length.in_days
-        return self.rules.zone if wall else UTC
+        return self.rules.zone if wall or self.open else UTC
 
     @cached_property
     def _origin(self) -> Any:
         return self.length.count(self._start, self._zone)
 
-    def round_at(self, instants: Any) -> Any:
-        """From 1, as floats."""
+    @property
+    def can_close(self) -> bool:
+        """Whether each day has the same whole number of rounds, so that a week can repeat."""
+        return self.rules.dated and self.length.micros >= 1e6 and DAY % self.length.micros == 0
+
+    @cached_property
+    def week(self) -> OpenWeek:
+        if not self.can_close:
+            raise InputError(
+                f"The clock has open times, but a day is no whole number of rounds of {self.every}."
+                " Leave them out."
+            )
+        step = self.length.micros
+        phase = 0 if self.binned else to_wall(self._start, self._zone) % step
+        return OpenWeek.parse(self.open or ALWAYS, phase + np.arange(0, DAY, step))
+
+    def slot_at(self, instants: Any) -> Any:
+        """The whole lengths since a Monday long ago, open or closed, to those instants' rounds."""
         steps = self.length.count(instants, self._zone)
         if self.binned:
-            return np.floor(steps) - np.floor(self._origin) + 1
-        return np.floor(steps - self._origin + 0.5) + 1
+            return np.floor(steps)
+        return np.floor(steps - self._origin + 0.5) + np.floor(self._origin)
+
+    def round_at(self, instants: Any) -> Any:
+        """From 1, as floats. A closed time has the last round before it."""
+        slots, before = self.slot_at(instants), np.floor(self._origin) - 1
+        return self.week.count(slots) - self.week.count(before) if self.open else slots - before
+
+    def is_closed(self, instants: Any) -> Any:
+        if not self.open:
+            return np.zeros(np.shape(instants), np.bool_)
+        is_open = self.week.is_open.ravel()
+        return ~is_open[np.asarray(self.slot_at(instants) % len(is_open)).astype(np.int64)]
 
     def instant_at(self, rounds: Any) -> Any:
         """When those rounds are. Months keep the day of the start."""
-        start = self._start
-        if self.binned and not self.length.months:
+        start, lengths = self._start, rounds - 1
+        if self.open:
+            first = np.floor(self._origin)
+            lengths = self.week.slot(self.week.count(first - 1) + rounds) - first
+            start -= to_wall(start, self._zone) % self.length.micros * self.binned
+        elif self.binned and not self.length.months:
             start = self.length.bin_start(start, self.rules.zone)
-        instants = self.length.after(start, rounds - 1, self._zone)
+        instants = self.length.after(start, lengths, self._zone)
         return instants if self.rules.dated else np.round(instants, 9)
 
     def moment_of(self, instants: Any) -> Any:
@@ -108,6 +228,28 @@ class Clock:
     def step_seconds(self) -> float | None:
         """A round's usual length, or None where times are plain numbers."""
         return self.length.micros / 1e6 if self.rules.dated else None
+
+    def steps_in(self, cycle: str) -> int:
+        """The rounds in one of the `CYCLES`, or 0 where that is no whole number."""
+        if not self.rules.dated or (cycle == "year" and self.length.micros < 7 * DAY):
+            return 0
+        if self.open and cycle in ("day", "week"):
+            daily = self.week.is_open.sum(axis=1)
+            alike = len(set(daily[daily > 0])) == 1
+            return int(daily.sum() if cycle == "week" else daily.max() * alike)
+        steps = CYCLES[cycle] / self.length.micros
+        slack = 0.01 * steps if cycle == "year" else 1e-6
+        return round(steps) if abs(steps - round(steps)) < slack else 0
+
+    @property
+    def closed(self) -> str:
+        """The closed times in words, or "" if there are none."""
+        if not self.open or (is_open := self.week.is_open).all():
+            return ""
+        if (is_open.any(axis=1) != is_open.all(axis=1)).any():
+            return f"all times but {', '.join(self.open)}"
+        *others, last = (_DAYS[day] for day in np.flatnonzero(~is_open[:, 0]))
+        return f"{', '.join(others)} and {last}" if others else last
 
     def labels(self, start: int, stop: int) -> list[str]:
         """The times of those rounds, counted from 0, in ISO 8601."""
