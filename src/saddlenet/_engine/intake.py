@@ -1,7 +1,16 @@
-"""The intake seam: what an algorithm is given of its site's samples."""
+"""The intake seam: what an algorithm is given of its site's samples.
+
+An engine passes each round's samples through `admit`. At a live site rows also come late, twice, or
+as a backlog, so the site says besides where each belongs, with `note` and `hold`. A row's *place*
+is the round of its own time, or with no times its number among the site's rows. Both count from 1.
+"""
 
 from typing import Any
 
+from saddlenet._base.storage import Arrays
+from saddlenet._base.types import Floats
+from saddlenet._engine.program import Program
+from saddlenet._engine.team import Team
 from saddlenet._streams.chunk import Chunk
 
 
@@ -9,6 +18,17 @@ class Intake:
     """The samples as they are. Predictors and measures see those, whatever the intake."""
 
     scale: float | None = None  # by which to judge divergence, where the samples' own must not be
+    blind = False  # no row's values may decide when a round is run, or another row's fate
+
+    def learner(self, program: Program) -> Program:
+        """What the engine runs on the admitted samples. Its messages are laid out as before."""
+        return program
+
+    def note(self, place: int) -> None:
+        """A row has come, whatever it holds."""
+
+    def hold(self, place: int, features: Floats, targets: Floats) -> None:
+        """The samples of the row, or of the forecast's step, whose place was last noted."""
 
     def admit(self, chunk: Chunk) -> Chunk:
         """The algorithm's samples for the same rounds. Chunks come in order."""
@@ -18,6 +38,13 @@ class Intake:
         """How many samples the algorithm was given, in rounds that had `samples`."""
         return samples
 
-    def snapshot(self) -> dict[str, Any]:
+    def begin_again(self) -> None:
+        """The algorithm has lost its memory."""
+
+    def facts(self, team: Team | None = None) -> dict[str, Any] | None:
+        """What a summary or a status says of it, for the whole team's sites."""
+        return None
+
+    def snapshot(self) -> Arrays:
         """Arrays with a row for each agent. They are restored in place."""
         return {}
