@@ -6,7 +6,7 @@ import math
 from saddlenet._base.errors import InputError
 from saddlenet._base.specs import Component, build
 
-EXAMPLE = "epsilon=1,delta=1e-6"
+DEFAULT = EXAMPLE = "epsilon=4,delta=1e-6"
 _MARGIN = 1 + 1e-6  # far above the rounding in `noise_multiplier`
 
 
@@ -15,13 +15,11 @@ class Budget(Component):
 
     name = "privacy"
 
-    epsilon: float = math.nan
+    epsilon: float = 4.0
     delta: float = 1e-6
     first: int = 256
 
     def validate(self) -> None:
-        if math.isnan(self.epsilon):
-            raise InputError(f"--privacy needs a number for epsilon, as in {EXAMPLE}.")
         self.require("epsilon", 1e-4 <= self.epsilon <= 1e4, "from 0.0001 to 10,000")
         self.require("delta", 1e-30 <= self.delta <= 0.1, "from 1e-30 to 0.1, such as 1e-6")
         self.require("first", 1 <= self.first <= 2**30, "a number of rounds, at least 1")
@@ -46,9 +44,11 @@ class Budget(Component):
 
 
 def as_budget(spec: str | None) -> Budget | None:
+    """None for "off". What the spec leaves out is the default, and "on" leaves out everything."""
     if spec is not None and not isinstance(spec, str):
-        raise InputError(f"privacy is {spec!r}. Give a string such as {EXAMPLE!r}.")
-    return None if spec is None else build(Budget, spec)
+        raise InputError(f'privacy is {spec!r}. Give "on", "off", or a budget like "{DEFAULT}".')
+    word = "off" if spec is None else spec.strip().lower()
+    return None if word == "off" else build(Budget, DEFAULT if word == "on" else str(spec))
 
 
 @functools.cache

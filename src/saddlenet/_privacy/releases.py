@@ -83,7 +83,7 @@ class SimulatedReleases(Intake):
         )
         return np.array([noise.simulated(s, deviation, *self._key, i, epoch) for i, s in sums])
 
-    def facts(self, rounds: int, team: Team) -> dict[str, Any]:
+    def facts(self, rounds: int, team: Team) -> dict[str, Any]:  # type: ignore[override]
         made = self.mechanism.budget.epoch(rounds)
         return facts(self.mechanism, team.gather(self.sums.tally), made, made) | {"simulated": True}
 
