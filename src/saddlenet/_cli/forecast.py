@@ -35,7 +35,7 @@ def _flag(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text, rich_help_panel="Forecasts")
 
 
-@with_recipe(leave_out=_NOT_FOR_FORECASTS)
+@with_recipe(leave_out=_NOT_FOR_FORECASTS, network="expander")
 def forecast(
     recipe: "Recipe",
     ahead: Annotated[

@@ -40,8 +40,8 @@ _FLAGS: dict[str, tuple[type, str, str, str]] = {
         str,
         "SPEC|FILE",
         _NETWORK,
-        "cycle (the default), path, grid, star, complete, directed-cycle, random:p=0.2, "
-        "small-world, geometric, nearest:k=3, or a file.",
+        "cycle (the default of run), expander (of forecast and deploy), path, grid, star, "
+        "complete, directed-cycle, random:p=0.2, small-world, geometric, nearest:k=3, or a file.",
     ),
     "positions": (str, "FILE", _NETWORK, "Each site's latitude and longitude, for nearest."),
     "largest_part": (bool, "", _NETWORK, "Run on the largest part of a disconnected network."),
@@ -130,14 +130,16 @@ _FILES = inspect.Parameter(
 @overload
 def with_recipe(command: Command) -> Command: ...
 @overload
-def with_recipe(*, leave_out: Collection[str]) -> Callable[[Command], Command]: ...
-def with_recipe(command: Command | None = None, *, leave_out: Collection[str] = ()) -> Any:
+def with_recipe(*, leave_out: Collection[str], **defaults: str) -> Callable[[Command], Command]: ...
+def with_recipe(
+    command: Command | None = None, *, leave_out: Collection[str] = (), **defaults: str
+) -> Any:
     """Give a command the flags that say what to run on, as its argument `recipe`.
 
     Where that argument has the default None, it is None when no such flag is given.
     """
     if command is None:
-        return functools.partial(with_recipe, leave_out=leave_out)
+        return functools.partial(with_recipe, leave_out=leave_out, **defaults)
     flags = {name: f for name, f in (_TABLE_FLAGS | _FLAGS).items() if name not in leave_out}
     own = dict(inspect.signature(command).parameters)
     optional = own.pop("recipe").default is None
@@ -156,9 +158,8 @@ def with_recipe(command: Command | None = None, *, leave_out: Collection[str] = 
         table = {name: given.pop(name) for name in _TABLE_FLAGS if name in given}
         table = {name: ",".join(v) if isinstance(v, list) else v for name, v in table.items()}
         regret = not given.pop("no_regret", False)
-        command(
-            recipe=typed(given | {"table": table, "regret": regret}, Recipe, "The flags"), **values
-        )
+        given = defaults | given | {"table": table, "regret": regret}
+        command(recipe=typed(given, Recipe, "The flags"), **values)
 
     parameters = [
         _FILES,

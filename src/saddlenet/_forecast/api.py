@@ -29,7 +29,7 @@ def forecast(
     calendar: Names | None = None,
     interval: float = 0.9,
     share_readings: bool = False,
-    network: Any = "cycle",
+    network: Any = "expander",
     positions: Any = None,
     largest_part: bool = False,
     algorithm: str | Algorithm | None = None,

@@ -1,7 +1,7 @@
 """Network generators, by name."""
 
 from saddlenet._networks.generators.base import Topology
-from saddlenet._networks.generators.drawn import Geometric, Nearest, Random, SmallWorld
+from saddlenet._networks.generators.drawn import Expander, Geometric, Nearest, Random, SmallWorld
 from saddlenet._networks.generators.regular import Complete, Cycle, DirectedCycle, Grid, Path, Star
 
 __all__ = ["GENERATORS", "DirectedCycle", "Nearest", "Topology"]
@@ -14,6 +14,7 @@ GENERATORS: dict[str, type[Topology]] = {
         Grid,
         Star,
         Complete,
+        Expander,
         Random,
         SmallWorld,
         Geometric,

@@ -1,5 +1,6 @@
 """What a network generator offers."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -27,6 +28,12 @@ class Topology(Component):
     ) -> tuple[Adjacency, Floats | None]:
         """The links, and the agents' positions if it chose any. `places` are (lat, lon)."""
         return self.links(agents), None
+
+    def connect(
+        self, names: Sequence[str], rng: np.random.Generator, places: Floats | None
+    ) -> tuple[Adjacency, Floats | None]:
+        """The same for named sites."""
+        return self.draw(len(names), rng, places)
 
     def links(self, agents: int) -> Adjacency:
         raise NotImplementedError

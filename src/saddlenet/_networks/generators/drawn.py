@@ -1,6 +1,8 @@
 """Networks that are drawn at random, or from where the agents are."""
 
+import hashlib
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -46,6 +48,39 @@ class Random(Topology):
 
     def remedy(self, agents: int) -> str:
         return f"Raise p, as in random:p={min(1.0, (math.log(agents) + 3) / agents):.2g}"
+
+
+class Expander(Topology):
+    """degree / 2 rings, each through all the sites in the order of a hash of their names.
+
+    It mixes about as fast as any network of its degree. A site that joins or leaves changes only
+    its own links and one for each ring. Up to degree + 1 sites are all linked to each other.
+    """
+
+    name = "expander"
+    always_connected = True
+
+    degree: int = 6
+
+    def validate(self) -> None:
+        self.require(
+            "degree", self.degree >= 2 and self.degree % 2 == 0, "an even number, 2 or more"
+        )
+
+    def connect(
+        self, names: Sequence[str], rng: np.random.Generator, places: Floats | None
+    ) -> tuple[Adjacency, Floats | None]:
+        agents = len(names)
+        require_size(agents, min(self.degree, agents - 1) * agents)
+        if agents <= self.degree + 1:
+            return from_pairs(agents, *np.triu_indices(agents, 1)), None
+        rings = self.degree // 2
+        hashes = b"".join(hashlib.shake_128(name.encode()).digest(8 * rings) for name in names)
+        order = np.argsort(np.frombuffer(hashes, "<u8").reshape(agents, rings), axis=0)
+        return from_pairs(agents, order.ravel(), np.roll(order, 1, axis=0).ravel()), None
+
+    def layout(self, agents: int) -> Floats:
+        return circle(agents)
 
 
 class SmallWorld(Topology):

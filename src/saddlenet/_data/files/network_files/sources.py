@@ -132,7 +132,7 @@ def _names(topology: Topology, agents: int | None, sites: Sequence[str] | None) 
 def _drawn(
     topology: Topology, names: Sequence[str], rng: np.random.Generator, places: Floats | None
 ) -> Network:
-    links, points = topology.draw(len(names), rng, places)
+    links, points = topology.connect(names, rng, places)
     timetable = topology.timetable(links)
     return Network(links, names, topology.description, topology, points, timetable=timetable)
 
