@@ -30,14 +30,13 @@ if TYPE_CHECKING:
     from saddlenet._algorithms.robust_saddle_point import RobustSaddlePoint
     from saddlenet._algorithms.saddle_point import SaddlePoint
     from saddlenet._base.errors import InputError, RunError, SaddlenetWarning
-    from saddlenet._bounds.bounds import Bounds, bounds
+    from saddlenet._bounds import Bounds, bounds
     from saddlenet._checks.algorithm import check_algorithm
     from saddlenet._checks.loss import check_loss
     from saddlenet._domains import Ball, Box, Domain, L1Ball, Reals, Simplex
     from saddlenet._domains.constraints import Constraint, Linear
     from saddlenet._engine.faults import Faults
-    from saddlenet._experiments.compare import compare
-    from saddlenet._experiments.comparison import Comparison
+    from saddlenet._experiments.compare import Comparison, compare
     from saddlenet._forecast.api import forecast
     from saddlenet._forecast.result import Forecast
     from saddlenet._live.agent import Agent
@@ -63,9 +62,8 @@ _HOMES = {
     "_checks.algorithm": ["check_algorithm"],
     "_checks.loss": ["check_loss"],
     "_session.result": ["Result"],
-    "_experiments.compare": ["compare"],
-    "_experiments.comparison": ["Comparison"],
-    "_bounds.bounds": ["bounds", "Bounds"],
+    "_experiments.compare": ["compare", "Comparison"],
+    "_bounds": ["bounds", "Bounds"],
     "_session.learner": ["Learner"],
     "_engine.faults": ["Faults"],
     "_live.agent": ["Agent"],

@@ -10,7 +10,7 @@ from commands import saddlenet, summary
 from numpy.testing import assert_allclose
 
 import saddlenet as sn
-from saddlenet._experiments import comparison_report
+from saddlenet._experiments import report
 
 GRAPH, DATA = paper.connected_graph(3, 5), paper.Data(1, 5)
 STREAM = sn.Stream.from_arrays(DATA.features, DATA.targets)
@@ -194,7 +194,7 @@ def test_a_tables_constraints_are_in_its_units_and_go_on_after_a_stop(table):
 
 
 def test_a_saved_comparison_sweeps_constraints(table, monkeypatch):
-    monkeypatch.setattr(comparison_report, "write_comparison_report", lambda *_: [])
+    monkeypatch.setattr(report, "write_comparison_report", lambda *_: [])
     sweep = "--sweep 'constraints=PM2.5<=1.8,caps.csv' --algorithm daol:step=0.03"
     first = summary(f"compare {table} {sweep} --out a")
     assert all(row["violation"] > 0 for row in first["summary"])

@@ -9,8 +9,9 @@ import pytest
 from commands import saddlenet, summary
 
 import saddlenet as sn
-from saddlenet._experiments import comparison_figures as figures
+from saddlenet._experiments import figures
 from saddlenet._experiments.criteria import REGRET
+from saddlenet._report.wording import with_margin
 
 SMALL = {"agents": 6, "rounds": 80}
 DAOL, DAMPED = "daol:step=0.03", "damped-saddle-point:step=0.03"
@@ -227,6 +228,34 @@ def test_panels_follow_the_two_factors():
         place = axes.get_subplotspec()
         row, column = place.rowspan[0], place.colspan[0]
         assert axes.get_title() == f"agents = {sweep['agents'][row]}, {sweep['network'][column]}"
+
+
+def test_the_tuning_figure_has_a_panel_for_each_schedule():
+    tune = {"step": [0.01, 0.1], "schedule": ["constant", "sqrt"]}
+    found = sn.compare(mixed, "cycle", ["daol", "dogd"], trials=1, tune=tune)
+    panels = figures.tuning_figure(found, "step").axes
+    assert [axes.get_title() for axes in panels] == ["step = c", "step = c/√t"]
+    for axes, schedule in zip(panels, (None, "sqrt"), strict=True):
+        lines, _ = axes.get_legend_handles_labels()
+        assert len({line.get_marker() for line in lines}) == 2
+        scores = found.rows[0].search.along("step", schedule=schedule)
+        assert list(lines[0].get_ydata()) == [scores[0.01], scores[0.1]]
+
+
+@pytest.mark.parametrize(
+    ("mean", "margin", "text"),
+    [
+        (703.2, 16.3, "703 ± 16"),
+        (1549.4, 110.2, "1,549 ± 110"),
+        (-3.5, 0.0123, "−3.500 ± 0.012"),
+        (12.34, 9.97, "12 ± 10"),
+        (1.2345e9, 4.56e7, "(1.234 ± 0.046)e9"),
+        (3e-6, 2.5e-7, "(3.00 ± 0.25)e-6"),
+        (703.2, 0.0, "703.2 ± 0"),
+    ],
+)
+def test_a_mean_ends_at_the_same_digit_as_its_margin(mean, margin, text):
+    assert with_margin(mean, margin) == text
 
 
 def test_latex_marks_the_best_and_keeps_text_as_text():

@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 import saddlenet as sn
 from saddlenet._cli.app import execute
 from saddlenet._cli.display import progress
-from saddlenet._experiments.reproduction import design, records
-from saddlenet._experiments.reproduction.claims import judge
-from saddlenet._experiments.reproduction.studies import run_studies
-from saddlenet._experiments.reproduction.verdicts import Claim, Outcome, trend
+from saddlenet._experiments.reproduction import design, report
+from saddlenet._experiments.reproduction.claims import Claim, Outcome, judge, trend
+from saddlenet._experiments.reproduction.design import run_studies
 
 pytestmark = pytest.mark.filterwarnings("ignore::saddlenet.SaddlenetWarning")
 
@@ -61,7 +60,7 @@ def test_the_command_writes_everything_and_repeats_exactly(tmp_path, capsys):
     assert "smaller than the talk" in (tmp_path / "report.html").read_text(encoding="utf-8")
     stored = json.loads((tmp_path / "claims.json").read_text(encoding="utf-8"))
     studies = run_studies(design.QUICK, 1, lambda total: progress("", total))
-    assert stored == records.as_json(studies, judge(studies))
+    assert stored == report.as_json(studies, judge(studies))
     verdicts = {claim["claim"]: claim["verdict"] for claim in stored["claims"]}
     assert verdicts["The lemma"] == "holds"
     assert (

@@ -6,8 +6,14 @@ import numpy as np
 
 from saddlenet._algorithms.damped_saddle_point import SAME_START
 from saddlenet._base.errors import InputError
-from saddlenet._bounds.gradients import energies, gradients_at, steepest
-from saddlenet._bounds.statements import Bounds, Constants, Inequality
+from saddlenet._bounds.statements import (
+    Bounds,
+    Constants,
+    Inequality,
+    energies,
+    gradients_at,
+    steepest,
+)
 from saddlenet._engine.program import Program
 from saddlenet._engine.simulation import simulate
 from saddlenet._networks import Network, spectra

@@ -29,25 +29,23 @@ def reproduce(
 
     from saddlenet._base.storage import claim_folder
     from saddlenet._cli.display import print_json, progress
-    from saddlenet._experiments.reproduction import design, records
-    from saddlenet._experiments.reproduction import report as reproduction_report
+    from saddlenet._experiments.reproduction import design, report
     from saddlenet._experiments.reproduction.claims import judge
-    from saddlenet._experiments.reproduction.studies import run_studies
 
     size = design.QUICK if quick else design.Size()
     size = dataclasses.replace(size, seeds=seeds or size.seeds, seed=seed)
     claim_folder(out, force)
-    studies = run_studies(size, threads, lambda total: progress("Experiments", total))
+    studies = design.run_studies(size, threads, lambda total: progress("Experiments", total))
     claims = judge(studies)
     with progress("Drawing"):
-        records.write_tables(studies, claims, out)
-        reproduction_report.write_reproduction_report(studies, claims, out)
+        report.write_tables(studies, claims, out)
+        report.write_reproduction_report(studies, claims, out)
     if as_json:
-        return print_json(records.as_json(studies, claims))
+        return print_json(report.as_json(studies, claims))
     print(f"The figures are in {out / 'report.html'}. Verdicts, over {size.seeds} seeds:")
     if quick:
-        print(reproduction_report.REDUCED)
-    header, *rows = records.claim_table(claims)
+        print(report.REDUCED)
+    header, *rows = report.claim_table(claims)
     table = Table(*header, box=box.HORIZONTALS, show_lines=True, show_edge=False)
     for row in rows:
         table.add_row(*row)

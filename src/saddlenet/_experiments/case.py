@@ -9,9 +9,8 @@ from saddlenet._algorithms import Algorithm
 from saddlenet._base.errors import InputError, require_count
 from saddlenet._experiments import tuning
 from saddlenet._experiments.criteria import REGRET, Criterion
-from saddlenet._experiments.sources import TUNING, Draw, Supply, draws
 from saddlenet._experiments.standings import Entry
-from saddlenet._experiments.trials import LARGE_MODELS, Runner, Trial
+from saddlenet._experiments.trials import LARGE_MODELS, TUNING, Draw, Runner, Supply, Trial, draws
 from saddlenet._networks import Network
 from saddlenet._privacy.budget import as_budget
 from saddlenet._privacy.refusals import notes_on

@@ -20,13 +20,13 @@ from saddlenet._experiments.case import Procedure
 from saddlenet._experiments.compare import (
     DEFAULT_ALGORITHMS,
     PRIVATE_ALGORITHMS,
+    Comparison,
     Progress,
     run_comparison,
 )
-from saddlenet._experiments.comparison import Comparison
 from saddlenet._experiments.criteria import as_criteria
-from saddlenet._experiments.sources import Supply, as_topology
 from saddlenet._experiments.sweeps import INPUTS, is_private
+from saddlenet._experiments.trials import Supply, as_topology
 from saddlenet._experiments.tuning import as_grid
 from saddlenet._losses import LOSSES
 from saddlenet._networks import GENERATORS

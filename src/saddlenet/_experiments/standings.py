@@ -8,8 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from saddlenet._experiments.criteria import CRITERIA, REGRET, Criterion, as_criteria
-from saddlenet._experiments.statistics import Estimate, estimate, fitted_slope
+from saddlenet._experiments.criteria import (
+    CRITERIA,
+    REGRET,
+    Criterion,
+    Estimate,
+    as_criteria,
+    estimate,
+    fitted_slope,
+)
 from saddlenet._experiments.trials import Trial
 from saddlenet._experiments.tuning import Search
 from saddlenet._networks import Network

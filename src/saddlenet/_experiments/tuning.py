@@ -40,13 +40,13 @@ class Search:
     def chosen(self) -> Choice:
         return min(self.tried, key=lambda each: each[1])[0]
 
-    def along(self, name: str) -> dict[Any, float]:
-        """By one parameter's value, with the others as chosen. None is the algorithm's own."""
-        others = self.chosen | {name: None}
+    def along(self, name: str, **others: object) -> dict[Any, float]:
+        """By one parameter's value, with the rest as chosen. None is the algorithm's own."""
+        rest = {k: v for k, v in (self.chosen | others).items() if k != name and v is not None}
         return {
             choice.get(name): value
             for choice, value in self.tried
-            if not choice or choice | {name: None} == others
+            if not choice or {k: v for k, v in choice.items() if k != name} == rest
         }
 
     @property

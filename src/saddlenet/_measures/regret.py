@@ -13,8 +13,7 @@ from saddlenet._domains import Domain
 from saddlenet._kernels.seat.evaluate import evaluate
 from saddlenet._losses import Loss
 from saddlenet._measures.comparator import Comparator, solve_comparator
-from saddlenet._measures.scorer import Scorer
-from saddlenet._measures.violation import Violation
+from saddlenet._measures.scorer import Scorer, Violation
 from saddlenet._streams.base import Stream
 
 EXACT_PARTNERS = 2000  # above this many agents, relative variation is against a sample of them

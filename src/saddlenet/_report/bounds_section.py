@@ -1,7 +1,7 @@
 """The regret bounds, beside what a run measured."""
 
 from saddlenet._base.errors import InputError
-from saddlenet._bounds.bounds import Bounds, bounds, has_bounds
+from saddlenet._bounds import Bounds, bounds, has_bounds
 from saddlenet._report.page import Page, Table
 from saddlenet._report.wording import number
 from saddlenet._session.result import Result

@@ -30,8 +30,15 @@ def number(value: float | None, digits: int = 4) -> str:
 
 
 def with_margin(mean: float, margin: float) -> str:
-    """A mean with the half-width of its interval, where it has one."""
-    return f"{number(mean)} ± {number(margin, 2)}" if math.isfinite(margin) else number(mean)
+    """A mean with the half-width of its interval, if it has one. Both end at the same digit."""
+    if not math.isfinite(mean + margin):
+        return number(mean)
+    if margin <= 1e-9 * abs(mean):
+        return f"{number(mean)} ± {number(margin, 1)}"
+    power, largest = (int(f"{size:.1e}".partition("e")[2]) for size in (margin, abs(mean) + margin))
+    shared = 0 if -4 <= largest < 7 else largest
+    text = " ± ".join(f"{v / 10.0**shared:,.{max(0, shared + 1 - power)}f}" for v in (mean, margin))
+    return text.replace("-", "−") if not shared else f"({text.replace('-', '−')})e{shared}"
 
 
 def against(value: float, reference: float) -> str:

@@ -18,7 +18,7 @@ from saddlenet._session.problem import Problem
 
 if TYPE_CHECKING:
     from saddlenet._measures.regret import Curves, MeanLoss, Measures, Regret, SiteLosses
-    from saddlenet._measures.violation import Violation
+    from saddlenet._measures.scorer import Violation
 
 
 @dataclass(frozen=True, repr=False, eq=False)

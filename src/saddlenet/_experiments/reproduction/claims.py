@@ -1,15 +1,127 @@
-"""Each claim of the talk, put to the runs."""
+"""The talk's claims, put to the runs.
 
-from collections.abc import Callable, Sequence
+A test turns a row of runs into an `Outcome`. A `Claim` has one for every combination of the open
+choices, and its verdict is the shortest statement of when it holds.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
-from saddlenet._experiments.reproduction import design, verdicts
-from saddlenet._experiments.reproduction.design import NETWORKS, READINGS, Variant
-from saddlenet._experiments.reproduction.studies import ADVERSARY as ADVERSARY
-from saddlenet._experiments.reproduction.studies import Rows, Studies
-from saddlenet._experiments.reproduction.verdicts import CLOSE, ROOT_SLOPE, Claim, Outcome
+import numpy as np
+
+from saddlenet._base.types import Floats
+from saddlenet._experiments.criteria import fitted_slope
+from saddlenet._experiments.reproduction import design
+from saddlenet._experiments.reproduction.design import (
+    ADVERSARY,
+    NETWORKS,
+    READINGS,
+    Rows,
+    Studies,
+    Variant,
+)
 from saddlenet._experiments.standings import Entry
-from saddlenet._experiments.statistics import fitted_slope
+
+# From T/2 to T, regret / t shrinks to 0.71 of itself if regret grows as √t, and stays if it is
+# linear. The line between them is drawn halfway.
+FALLS, RISES = 0.85, 1.15
+CLOSE = 0.1  # of ‖x*‖
+ROOT_SLOPE = 0.55
+Conditions = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    holds: bool
+    value: float  # the number behind it
+
+
+@dataclass(frozen=True)
+class Claim:
+    text: str
+    measure: str  # what the outcomes' values are
+    outcomes: Mapping[Conditions, Outcome]  # for every combination of the open choices
+    ours: bool = False  # about our own methods, and no claim of the talk's
+
+    @property
+    def verdict(self) -> str:
+        passed = [outcome.holds for outcome in self.outcomes.values()]
+        if all(passed) or not any(passed):
+            return "not tested" if not passed else "holds" if passed[0] else "fails"
+        return "holds only when " + "; or when ".join(map(" and ".join, self._sufficient()))
+
+    def _sufficient(self) -> list[Conditions]:
+        """Few short conditions, which together cover exactly the settings where it holds."""
+        left = {key for key, outcome in self.outcomes.items() if outcome.holds}
+        covers = {}
+        for key in filter(left.__contains__, self.outcomes):
+            for kept in product((False, True), repeat=len(key)):
+                rule = tuple(part for part, keep in zip(key, kept, strict=True) if keep)
+                if (covered := {k for k in self.outcomes if set(rule) <= set(k)}) <= left:
+                    covers[rule] = covered
+        rules = []
+        while left:
+            rules.append(max(covers, key=lambda rule: (len(covers[rule] & left), -len(rule))))
+            left -= covers[rules[-1]]
+        return rules
+
+    def span(self, holds: bool) -> tuple[float, float] | None:
+        values = [outcome.value for outcome in self.outcomes.values() if outcome.holds == holds]
+        return (min(values), max(values)) if values else None
+
+
+def by_seed(row: Entry, curve: Callable[[Any], Floats]) -> Floats:
+    """A curve of each trial, (seeds, points). What overflowed is infinite."""
+    return np.nan_to_num(
+        [curve(trial.curves) for trial in row.trials], nan=math.inf, posinf=math.inf
+    )
+
+
+def networked(curves: Any) -> Floats:
+    rate: Floats = curves.networked / curves.rounds
+    return rate
+
+
+def local(curves: Any) -> Floats:
+    """Of the first agent, which is as good as any: the agents' data and places are alike."""
+    rate: Floats = curves.local[:, 0] / curves.rounds
+    return rate
+
+
+def averaged_variation(curves: Any) -> Floats:
+    return np.asarray(curves.averaged_variation.mean(axis=1))
+
+
+def variation(curves: Any) -> Floats:
+    return np.asarray(curves.variation.mean(axis=1))
+
+
+def last(row: Entry, curve: Callable[[Any], Floats]) -> float:
+    return float(by_seed(row, curve)[:, -1].mean())
+
+
+def trend(rate: Floats) -> str:
+    """What a curve of regret / t does. One that ends above its start is worse than not learning."""
+    first, middle, end = rate[0], rate[len(rate) // 2 - 1], rate[-1]
+    if not end <= first or end > RISES * middle:
+        return "diverges"
+    return "falls" if end < FALLS * middle else "levels off"
+
+
+def behaves(row: Entry, curve: Callable[[Any], Floats], expected: str) -> Outcome:
+    rate = by_seed(row, curve).mean(axis=0)
+    return Outcome(trend(rate) == expected, float(rate[-1]))
+
+
+def miss(row: Entry) -> float:
+    """How far the mean of the last models is from x*, as a share of ‖x*‖."""
+    trials: Any = row.trials
+    apart = [np.linalg.norm(t.models.mean(axis=0) - t.comparator) for t in trials]
+    return float(np.mean(np.divide(apart, [np.linalg.norm(t.comparator) for t in trials])))
+
 
 _LOCAL, _NETWORKED = "local regret / T", "networked regret / T"
 _GAIN = "DAOL's regret over the method's at the same step, where they differ"
@@ -41,29 +153,29 @@ def judge(studies: Studies) -> list[Claim]:
             if network in networks
         }
 
-    def does(expected: str, curve: Any = verdicts.local) -> Callable[[Entry], Outcome]:
-        return lambda row: verdicts.behaves(row, curve, expected)
+    def does(expected: str, curve: Any = local) -> Callable[[Entry], Outcome]:
+        return lambda row: behaves(row, curve, expected)
 
     def agrees(curve: Any) -> Callable[[Entry], Outcome]:
-        return lambda row: Outcome((apart := verdicts.last(row, curve)) < CLOSE, apart)
+        return lambda row: Outcome((apart := last(row, curve)) < CLOSE, apart)
 
     published, sparse = design.PUBLISHED, ("cycle", "grid")
     return [
         Claim(
             "Networked regret / t falls toward 0 on the random network",
             _NETWORKED,
-            over(["random"], published, does("falls", verdicts.networked)),
+            over(["random"], published, does("falls", networked)),
         ),
         Claim("Local regret / t does too", _LOCAL, over(["random"], published, does("falls"))),
         Claim(
             "Agents reach consensus there, in their time-averaged plays",
             "relative variation at T",
-            over(["random"], published, agrees(verdicts.averaged_variation)),
+            over(["random"], published, agrees(averaged_variation)),
         ),
         Claim(
             "They reach consensus in the plays themselves",
             "relative variation at T",
-            over(["random"], published, agrees(verdicts.variation)),
+            over(["random"], published, agrees(variation)),
         ),
         *(
             Claim(
@@ -131,7 +243,7 @@ def _differing(studies: Studies) -> dict[str, Rows]:
 def _constant_regret(studies: Studies) -> Claim:
     """The talk plots regret / t, so a constant regret is one that levels off."""
     outcomes = {
-        (network, *method.choices): verdicts.behaves(rows[method], verdicts.local, "levels off")
+        (network, *method.choices): behaves(rows[method], local, "levels off")
         for network, rows in _differing(studies).items()
         for method in (*design.DOGD, design.TUNED_AVERAGING[-1])
     }
@@ -166,10 +278,10 @@ def _agreement_without_optimum(studies: Studies) -> Claim:
     outcomes = {}
     for name, rows in data.items():
         for method in design.DAOL + design.DOGD:
-            agreed = verdicts.last(rows[method], verdicts.variation) < CLOSE
-            miss = verdicts.miss(rows[method])
+            agreed = last(rows[method], variation) < CLOSE
+            apart = miss(rows[method])
             key = name, f"it is {method.family}", *method.choices
-            outcomes[key] = Outcome(agreed and miss >= CLOSE, miss)
+            outcomes[key] = Outcome(agreed and apart >= CLOSE, apart)
     text = "Averaging methods reach agreement without reaching x* (on the cycle)"
     return Claim(text, "the mean model's distance from x*, over ‖x*‖", outcomes)
 
@@ -179,8 +291,7 @@ def _gains(studies: Studies, methods: Sequence[Variant]) -> dict[Any, Outcome]:
     outcomes = {}
     for method in methods:
         same, differing = (
-            verdicts.last(rows[design.DAOL[-1]], verdicts.networked)
-            / verdicts.last(rows[method], verdicts.networked)
+            last(rows[design.DAOL[-1]], networked) / last(rows[method], networked)
             for rows in (studies.spreads[0.0], studies.spreads[1.0])
         )
         outcomes[method.choices] = Outcome(differing > max(1.0, same), differing)

@@ -9,10 +9,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from saddlenet._experiments.readable import tuned_step
-from saddlenet._experiments.reproduction import claims, design, verdicts
-from saddlenet._experiments.reproduction.design import NETWORKS, READINGS, Variant
-from saddlenet._experiments.reproduction.studies import DATA, TOPOLOGIES, Rows, Studies
+from saddlenet._experiments.reproduction import claims, design
+from saddlenet._experiments.reproduction.design import (
+    DATA,
+    NETWORKS,
+    READINGS,
+    TOPOLOGIES,
+    Rows,
+    Studies,
+    Variant,
+)
+from saddlenet._experiments.tables import tuned_step
 from saddlenet._report import style
 
 _SADDLE = [*design.PUBLISHED, design.DAMPED]
@@ -42,8 +49,8 @@ def _look(method: Variant) -> dict[str, Any]:
 
 def _curves(axes: Axes, rows: Rows, methods: Sequence[Variant], curve: Callable[..., Any]) -> None:
     for method in methods:
-        rounds = verdicts.by_seed(rows[method], lambda curves: curves.rounds)[0]
-        seeds = verdicts.by_seed(rows[method], curve)
+        rounds = claims.by_seed(rows[method], lambda curves: curves.rounds)[0]
+        seeds = claims.by_seed(rows[method], curve)
         band = seeds.min(axis=0), seeds.max(axis=0)
         style.line(axes, rounds, seeds.mean(axis=0), band, **_look(method))
     style.count_along(axes)
@@ -66,22 +73,22 @@ def _by_reading(
 
 @style.styled()
 def regret(studies: Studies) -> Figure:
-    columns = {"Networked": (_SADDLE, verdicts.networked), "Local": (_SADDLE, verdicts.local)}
+    columns = {"Networked": (_SADDLE, claims.networked), "Local": (_SADDLE, claims.local)}
     return _by_reading(studies, "random", "regret / t", columns, 500 * studies.size.large)
 
 
 @style.styled()
 def consensus(studies: Studies) -> Figure:
     columns = {
-        "Time-averaged plays": (_SADDLE, verdicts.averaged_variation),
-        "Plays": (_SADDLE, verdicts.variation),
+        "Time-averaged plays": (_SADDLE, claims.averaged_variation),
+        "Plays": (_SADDLE, claims.variation),
     }
     return _by_reading(studies, "random", "relative variation", columns, 100.0)
 
 
 @style.styled()
 def beside_averaging(studies: Studies, network: str) -> Figure:
-    columns = {"Saddle point": (_SADDLE, verdicts.local), "Averaging": (_AVERAGING, verdicts.local)}
+    columns = {"Saddle point": (_SADDLE, claims.local), "Averaging": (_AVERAGING, claims.local)}
     return _by_reading(studies, network, "local regret / t", columns, 2000 * studies.size.small)
 
 
@@ -98,7 +105,7 @@ def _growth(axes: Axes, studies: Studies, network: str, methods: Sequence[Varian
 @style.styled()
 def rates(studies: Studies) -> Figure:
     figure, grid = style.panels(2, 2, 2.2)
-    for axes, network in zip(grid.flat, [*NETWORKS, claims.ADVERSARY], strict=True):
+    for axes, network in zip(grid.flat, [*NETWORKS, design.ADVERSARY], strict=True):
         sensors = network in NETWORKS
         _growth(axes, studies, network, design.YARDSTICKS[: 3 if sensors else 2])
         axes.set_title(f"{network}, {studies.size.agents(network) if sensors else 2} agents")
@@ -109,7 +116,7 @@ def rates(studies: Studies) -> Figure:
 
 def _ends(axes: Axes, x: Any, each: Sequence[Rows], methods: Sequence[Variant], per: Any) -> None:
     for method in methods:
-        seeds = np.array([verdicts.by_seed(r[method], verdicts.networked)[:, -1] for r in each]).T
+        seeds = np.array([claims.by_seed(r[method], claims.networked)[:, -1] for r in each]).T
         seeds = seeds / per
         band = seeds.min(axis=0), seeds.max(axis=0)
         style.line(axes, x, seeds.mean(axis=0), band, marker="o", **_look(method))
@@ -141,7 +148,7 @@ def minimisers(studies: Studies) -> Figure:
     figure, ((by_round, by_spread),) = style.panels(1, 2, 2.8)
     untuned = [design.AS_PROVED, design.DAOL[-1], design.DAMPED]
     methods = [*untuned, *design.TUNED_AVERAGING, design.TUNED_DAMPED, design.DEFAULT]
-    _curves(by_round, studies.spreads[1.0], methods, verdicts.networked)
+    _curves(by_round, studies.spreads[1.0], methods, claims.networked)
     for line, method in zip(by_round.get_lines(), methods[:-1], strict=False):
         step = tuned_step(studies.spreads[1.0][method]) or "1/√T"
         line.set_label(f"{method.family}, {'tuned:' if method.search else 'step'} {step}")
@@ -176,12 +183,12 @@ def adversary(studies: Studies) -> Figure:
     orbit.legend(loc="upper left")
     style.count_along(orbit)
     published = [studies.adversary_bounds[rounds] for rounds in horizons]
-    proved = [studies.lazy_bounds[claims.ADVERSARY, rounds] for rounds in horizons]
+    proved = [studies.lazy_bounds[design.ADVERSARY, rounds] for rounds in horizons]
     titles = "The published bound", "The proved bound"
     for axes, method, found, title in zip(
         growths, methods, (published, proved), titles, strict=True
     ):
-        _growth(axes, studies, claims.ADVERSARY, [method])
+        _growth(axes, studies, design.ADVERSARY, [method])
         allowed = [each.networked.beforehand for each in found]
         label = f"bound: {allowed[0] / math.sqrt(horizons[0]):.0f}√T"
         style.line(axes, horizons, allowed, color=style.BLACK, linestyle=":", label=label)

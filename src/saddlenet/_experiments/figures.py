@@ -1,7 +1,8 @@
-"""The figures of a comparison."""
+"""The figures of a comparison: a panel for each setting, and a line for each algorithm."""
 
 import math
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from matplotlib.lines import Line2D
 
 from saddlenet._experiments.criteria import Criterion
 from saddlenet._experiments.standings import Entry, Standings, growth
-from saddlenet._experiments.tables import mean_curve
+from saddlenet._experiments.tables import mean_curve, under_schedule
 from saddlenet._experiments.tuning import is_number
 from saddlenet._report import style
 from saddlenet._report.wording import short
@@ -27,6 +28,10 @@ def setting_title(setting: dict[str, Any]) -> str:
 
 def _label(row: Entry) -> str:
     return short(row.algorithm.lstrip("_"), 60)  # a legend hides labels that start with _
+
+
+def _marked(index: int) -> dict[str, Any]:
+    return style.pen(index) | {"marker": "os^Dv<>p"[index % 8]}
 
 
 def _places(settings: Sequence[dict[str, Any]]) -> dict[int, tuple[int, int]]:
@@ -134,7 +139,7 @@ def sweep_figure(comparison: Standings, criterion: Criterion) -> Figure:
     lines = [sorted(rows, key=lambda row: ticks.index(row.setting[along])) for _, rows in series]
     for panel, axes in every.items():
         for index, rows in enumerate(lines[panel * count : (panel + 1) * count]):
-            look = style.pen(index) | {"marker": "os^Dv<>p"[index % 8], "label": _label(rows[0])}
+            look = _marked(index) | {"label": _label(rows[0])}
             x: Any = ticks
             if not numeric:
                 x = np.arange(len(ticks)) + 0.4 * ((index + 0.5) / count - 0.5)
@@ -178,7 +183,7 @@ def _add_fits(axes: Axes, lines: Sequence[Sequence[Entry]], criterion: Criterion
             level = np.log([row.measure(criterion.name).mean for row in rows] / rounds**slope)
             fit, colour = np.exp(level.mean()) * rounds**slope, style.pen(index)["color"]
             axes.plot(rounds, fit, color=colour, linewidth=0.5)
-            key = Line2D([], [], marker="os^Dv<>p"[index % 8], **style.pen(index))
+            key = Line2D([], [], **_marked(index))
             slopes[key] = f"slope {slope:.2f}".replace("-", "−")
     if slopes:
         axes.legend(slopes, slopes.values(), loc="upper left", borderaxespad=0.1, labelspacing=0.2)
@@ -192,30 +197,52 @@ def is_drawn(comparison: Standings, name: str) -> bool:
 
 @style.styled()
 def tuning_figure(comparison: Standings, name: str) -> Figure:
-    groups = comparison._by_setting
-    figure, every = _grid([rows[0].setting for rows in groups])
+    """A search over steps has a panel for each schedule, since c and c/√t are not alike."""
+    searches = (row.search for row in comparison.rows if row.search and name == "step")
+    choices = (choice for search in searches for choice, _ in search.tried if "step" in choice)
+    schedules = list(dict.fromkeys(choice.get("schedule") for choice in choices)) or [None]
+    panels = list(product(comparison._by_setting, schedules))
+    titles = [
+        rows[0].setting | ({"step": under_schedule("c", schedule)} if name == "step" else {})
+        for rows, schedule in panels
+    ]
+    figure, every = _grid(titles, sharey=len(comparison._by_setting) == 1)
     for panel, axes in every.items():
-        least, tried = list[float](), list[float]()
-        for index, row in enumerate(groups[panel]):
-            scores = row.search.along(name) if row.search else {}
-            x, look = sorted(filter(is_number, scores)), style.pen(index)
-            if not (row.search and x):
-                continue
-            style.line(axes, x, [scores[value] for value in x], label=_label(row), **look)
-            least.append(scores[chosen := row.search.chosen.get(name)])
-            tried += x
-            if chosen is not None:
-                axes.plot(chosen, least[-1], "o", color=look["color"], markersize=5)
-            elif least[-1] < math.inf:
-                axes.axhline(least[-1], color=look["color"], linewidth=0.6)
-        ceiling = 1e3 * max((abs(x) for x in least if x < math.inf), default=math.inf)
-        style.fit_scale(axes, ceiling=ceiling)
+        rows, schedule = panels[panel]
+        tried = _searches(axes, rows, name, {"schedule": schedule} if name == "step" else {})
         if tried and min(tried) > 0:
             style.log_scale(axes, "x", (min(tried) / 1.5, max(tried) * 1.5))
         elif sizes := [abs(value) for value in tried if value]:
             axes.set_xscale("symlog", linthresh=min(sizes))
             axes.xaxis.set_major_formatter(style.tick)
-        axes.set_xlabel(name)
+        axes.set_xlabel("c" if name == "step" else name)
+    for rows in comparison._by_setting:
+        least = (min(value for _, value in row.search.tried) for row in rows if row.search)
+        ceiling = 1e3 * max((abs(x) for x in least if x < math.inf), default=math.inf)
+        if own := [axes for panel, axes in every.items() if panels[panel][0][0] is rows[0]]:
+            style.fit_scale(*own, ceiling=ceiling)
     _label_left(figure, f"{comparison._criteria[0].title} in tuning")
     style.legend_below(figure)
     return figure
+
+
+def _searches(
+    axes: Axes, rows: Sequence[Entry], name: str, others: dict[str, object]
+) -> list[float]:
+    """Each row's search along one parameter, and the values tried. Equal curves stay visible."""
+    tried: list[float] = []
+    for index, row in enumerate(rows):
+        scores = row.search.along(name, **others) if row.search else {}
+        x, look = sorted(filter(is_number, scores)), _marked(index)
+        if not (row.search and x):
+            continue
+        hollow = {"markerfacecolor": "white", "markevery": (index % len(x), len(rows))}
+        style.line(axes, x, [scores[value] for value in x], label=_label(row), **look, **hollow)
+        tried += x
+        chosen = row.search.chosen
+        if name not in chosen and scores[None] < math.inf:
+            axes.axhline(scores[None], color=look["color"], linewidth=0.6)
+        elif name in chosen and all(chosen.get(key) == value for key, value in others.items()):
+            size = 8 - 4 * index / len(rows)
+            axes.plot(chosen[name], scores[chosen[name]], **look, markersize=size, zorder=3)
+    return tried

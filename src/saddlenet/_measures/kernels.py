@@ -1,10 +1,19 @@
-"""The kernels that judge plays on everyone's samples. Plays lie across the SIMD lanes."""
+"""The compiled loops of the measures.
 
+`score` judges plays on everyone's samples for any loss of h·x, with the plays across the SIMD
+lanes. `score_squared` adds to the same sums with no N² work. `measure_spread` says how far the
+plays are apart.
+"""
+
+import math
 from typing import Any
+
+import numpy as np
 
 from saddlenet._base.types import Floats, Ints
 from saddlenet._kernels.compiler.cache import any_order
 from saddlenet._kernels.compiler.entry import open_view
+from saddlenet._kernels.seat.evaluate import rows_of
 
 SCORE_ARGUMENTS = (
     "f8[:, :, ::1], i8, i8, Tuple((i8[::1], i8[::1], i8[::1], f8[::1], f8[::1])), f8[::1], "
@@ -132,3 +141,108 @@ def _sum(values: Floats, count: int) -> float:
     for a in range(count):
         total += values[a]
     return total
+
+
+def score_squared(
+    plays: Floats,
+    low: int,
+    unscored: int,
+    samples: Any,
+    ridge: Floats,
+    sums: Any,
+    points: Ints,
+    curves: Floats,
+    tracked: Ints,
+    scratch: Floats,
+) -> None:
+    """`score` for squared loss, with every agent judged.
+
+    With h = m + g about the round's mean row m, x = mean + d, and r the mean play's residual,
+
+        Σ(h·x − y)² = Σr² + 2(m·d)Σr + n(m·d)² + 2d·Σrg + dᵀ(Σggᵀ)d
+
+    Only small terms are squared, so a column's offset costs no accuracy.
+    """
+    starts, _, _, entries, targets = samples
+    everyones, own, counts, predictions = sums
+    x, h, gram, halved = rows_of(plays), rows_of(entries), rows_of(scratch), 0.5 * rows_of(ridge)[0]
+    agents, zero, regularised = plays.shape[1], np.zeros_like(halved), ridge[0] > 0.0
+    for r in range(len(plays)):
+        slot, middle, mean = r * len(own), zero, zero
+        first, last = starts[slot], starts[slot + len(own)]
+        for agent in range(len(own)):
+            play, s = x[r * agents + low + agent], starts[slot + agent]
+            while s < starts[slot + agent + 1]:
+                middle = middle + h[s]
+                predictions[s] = h[s] @ play
+                if r >= unscored:
+                    own[agent] += (predictions[s] - targets[s]) ** 2
+                    counts[agent] += 1.0
+                    if regularised:
+                        own[agent] += halved @ (play * play)
+                s += 1
+        if r >= unscored and last > first:
+            for agent in range(agents):
+                mean = mean + x[r * agents + agent]
+            count = float(last - first)
+            mean, middle = mean / agents, middle / count
+            residuals, squares, tilt = 0.0, 0.0, zero
+            for k in range(len(zero)):
+                gram[k] = zero
+            for s in range(first, last):
+                g, residual = h[s] - middle, h[s] @ mean - targets[s]
+                residuals += residual
+                squares += residual * residual
+                tilt = tilt + 2.0 * residual * g
+                for k in range(len(zero)):
+                    gram[k] = gram[k] + g[k] * g
+            for agent in range(agents):
+                play = x[r * agents + agent]
+                d, slope = play - mean, tilt
+                for k in range(len(zero)):
+                    slope = slope + d[k] * gram[k]
+                shift = middle @ d
+                everyones[agent] += squares + shift * (2.0 * residuals + count * shift) + slope @ d
+                if regularised:
+                    everyones[agent] += count * (halved @ (play * play))
+            everyones[agents] += squares + (
+                count * (halved @ (mean * mean)) if regularised else 0.0
+            )
+        if points[r] >= 0:
+            record_point(curves[points[r]], everyones, agents, own, tracked)
+
+
+def measure_spread(
+    plays: Floats, played: int, sums: Floats, points: Ints, watched: Ints, curves: Floats
+) -> None:
+    """Add the plays to `sums`, and where `points[r]` is not negative, fill that row of `curves`.
+
+    A row is the root mean square distance from the mean play, each watched agent's mean distance
+    to all agents, and the same for the time-averaged plays. `played` rounds came before these.
+    """
+    x, totals, agents = rows_of(plays), rows_of(sums), len(sums)
+    for r in range(len(plays)):
+        for agent in range(agents):
+            totals[agent] = totals[agent] + x[r * agents + agent]
+        if points[r] < 0:
+            continue
+        row, mean = curves[points[r]], x[r * agents]
+        for agent in range(1, agents):
+            mean = mean + x[r * agents + agent]
+        mean, squares = mean / agents, 0.0
+        for agent in range(agents):
+            apart = x[r * agents + agent] - mean
+            squares += apart @ apart
+        row[0] = math.sqrt(squares / agents)
+        for place in range(len(watched)):
+            row[1 + place] = _mean_distance(x, r * agents, agents, watched[place])
+            averaged = _mean_distance(totals, 0, agents, watched[place]) / (played + r + 1)
+            row[1 + len(watched) + place] = averaged
+
+
+def _mean_distance(rows: Floats, first: int, count: int, agent: int) -> float:
+    own, total = rows[first + agent], 0.0
+    for other in range(first, first + count):
+        apart = rows[other] - own
+        total += math.sqrt(apart @ apart)
+    return total / count

@@ -1,4 +1,4 @@
-"""The figures and the page of a comparison."""
+"""The page of a comparison, with its tables and figures."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from saddlenet._experiments import comparison_figures as figures
-from saddlenet._experiments import readable
+from saddlenet._experiments import figures, tables
 from saddlenet._experiments.criteria import CRITERIA, REGRET, Criterion
 from saddlenet._experiments.standings import Entry, Standings
 from saddlenet._experiments.tables import best_of, tuned_names
@@ -32,16 +31,16 @@ def write_comparison_report(comparison: Standings, folder: Path) -> list[str]:
     if len(groups) == 1:
         page.say(*_ranking(rows, comparison._criteria))
     page.notes(comparison.notes)
-    page.table(readable.summary(comparison))
+    page.table(tables.summary(comparison))
     if measured := any(row.measured for row in rows):
         page.say(
-            *(f"{each.heading} {each.meaning}." for each in readable.columns(comparison)),
+            *(f"{each.heading} {each.meaning}." for each in tables.columns(comparison)),
             "A ± gives the 95% interval of the mean over trials, and “behind the best” pairs the "
             "runs by trial.",
         )
     if measured and comparison._grows:
-        page.say(readable.SLOPES)
-        page.table(readable.slopes(comparison))
+        page.say(tables.SLOPES)
+        page.table(tables.slopes(comparison))
     for name, kind in product(_FIGURES, ("png", "pdf")):
         for stale in folder.glob(f"{name}.{kind}"):
             stale.unlink()
@@ -107,9 +106,9 @@ def _add_figures(page: Page, comparison: Standings, folder: Path) -> list[str]:
         add(
             "tuning" if name == "step" else f"tuning-{name}",
             figures.tuning_figure(comparison, name),
-            f"The search over {name}, with any other tuned parameter as it was chosen. A dot marks "
-            "the choice, and a thin level line a default that beat them all. A curve ends where "
-            "runs diverged.",
+            f"The search over {name}, with any other tuned parameter as it was chosen. A solid "
+            "mark is the choice, and a thin level line a default that beat them all. A curve ends "
+            "where runs diverged.",
         )
     return drawn
 
