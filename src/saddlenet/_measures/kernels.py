@@ -1,7 +1,7 @@
 """The compiled loops of the measures.
 
-`score` judges plays on everyone's samples for any loss of h·x, with the plays across the SIMD
-lanes. `score_squared` adds to the same sums with no N² work. `measure_spread` says how far the
+`score_any` judges plays on everyone's samples for any loss of h·x, with the plays across the SIMD
+lanes. `score_squared` adds to the same sums with no N² work. `add_spread` says how far the
 plays are apart.
 """
 
@@ -22,7 +22,7 @@ SCORE_ARGUMENTS = (
 )
 
 
-def score(
+def score_any(
     table: int,
     plays: Floats,
     low: int,
@@ -155,7 +155,7 @@ def score_squared(
     tracked: Ints,
     scratch: Floats,
 ) -> None:
-    """`score` for squared loss, with every agent judged.
+    """`score_any` for squared loss, with every agent judged.
 
     With h = m + g about the round's mean row m, x = mean + d, and r the mean play's residual,
 
@@ -212,7 +212,7 @@ def score_squared(
             record_point(curves[points[r]], everyones, agents, own, tracked)
 
 
-def measure_spread(
+def add_spread(
     plays: Floats, played: int, sums: Floats, points: Ints, watched: Ints, curves: Floats
 ) -> None:
     """Add the plays to `sums`, and where `points[r]` is not negative, fill that row of `curves`.

@@ -17,7 +17,7 @@ from saddlenet._domains.constraints import Constraints
 from saddlenet._kernels.seat.constraint_values import averages_at, values_at
 from saddlenet._kernels.seat.evaluate import with_loss, with_rows
 from saddlenet._losses import Loss, Squared
-from saddlenet._measures.kernels import SCORE_ARGUMENTS, measure_spread, score, score_squared
+from saddlenet._measures.kernels import SCORE_ARGUMENTS, add_spread, score_any, score_squared
 from saddlenet._streams.base import Stream
 from saddlenet._streams.chunk import Chunk
 
@@ -117,13 +117,13 @@ class Scorer:
         self.spread = np.zeros((points, 1 + 2 * len(self.watched)))
         self.play_sums, self.last_plays = np.zeros((2, count, p))
         self.ridge = loss.ridge(p, stream.intercept)
-        self._measure_spread = with_rows(measure_spread, p)
+        self._add_spread = with_rows(add_spread, p)
         self.violations: ViolationMeter | None = None
         self._scratch: Any
         if quadratic:
             self._score, self._scratch = with_rows(score_squared, p), np.zeros((p, p))
         else:
-            self._score = with_loss(score, loss, SCORE_ARGUMENTS)
+            self._score = with_loss(score_any, loss, SCORE_ARGUMENTS)
             self._scratch = (
                 self.judged,
                 np.zeros((0 if stream.sparse else p, lanes)),
@@ -166,7 +166,7 @@ class Scorer:
             self._tracked,
             self._scratch,
         )
-        self._measure_spread(plays, chunk.first, self.play_sums, points, self.watched, self.spread)
+        self._add_spread(plays, chunk.first, self.play_sums, points, self.watched, self.spread)
         if self.violations:
             self.violations.add(chunk.first, plays, points)
         self.last_plays[:] = plays[-1]
@@ -181,7 +181,7 @@ class Scorer:
         judged = len(self.judged)
         totals = [self.everyones[:judged].mean(), self.own.sum(), self.everyones[judged]]
         spread = np.zeros((1, self.spread.shape[1]))
-        self._measure_spread(
+        self._add_spread(
             self.last_plays[None],
             self.rounds - 1,
             self.play_sums - self.last_plays,
