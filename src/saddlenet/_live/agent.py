@@ -6,17 +6,19 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from saddlenet._base.errors import InputError, RunError, require_count
 from saddlenet._base.locks import file_locks
 from saddlenet._live.config import read_config
 from saddlenet._live.input.rows import Record, RowSource
 from saddlenet._live.keys import import_zmq
-from saddlenet._live.serve.endpoint import Endpoint
 from saddlenet._live.site.site import Site
+
+if TYPE_CHECKING:
+    from saddlenet._live.serve.server import Endpoint
 
 _VIEW_EVERY = 0.05  # seconds by which an answer over HTTP may lag
 
@@ -68,7 +70,7 @@ class Agent:
         import_zmq()
         if not file_locks():
             raise InputError("An agent needs fcntl, to lock its state. Run it on Linux or macOS.")
-        self._endpoint = None if http is None else Endpoint.of(http)
+        self._endpoint = None if http is None else _endpoint(http)
         self._config, self._folder = read_config(Path(config)), Path(config).parent
         self._site: Site | None = None
         self._offered: _Offered | None = None
@@ -108,14 +110,18 @@ class Agent:
             require_count("stop_after", stop_after, 0)
         named = self._config.input.path if input is None else os.fspath(input)
         path = Path(named) if input is not None else self._folder / named
-        with self._opened() as (site, bell):
+
+        def connect(site: Site, _: int) -> None:
             if named:  # a relay has none
                 site.read_from(None if named == "-" else path, follow)
+
+        with self._opened(connect) as (site, bell):
             self._work(site, bell, math.inf if stop_after is None else stop_after)
         return self.status()
 
     @contextlib.contextmanager
-    def _opened(self) -> Iterator[tuple[Site, socket.socket]]:
+    def _opened(self, connect: Callable[[Site, int], None]) -> Iterator[tuple[Site, socket.socket]]:
+        """`connect` gives the site its source of rows. The bell's file wakes the site."""
         if self._working:
             raise InputError(f"{self._config.site} is running already. Stop it first.")
         with contextlib.ExitStack() as resources:
@@ -124,9 +130,13 @@ class Agent:
             self._bell.setblocking(False)
             site = Site(self._config, self._folder, resources)
             site.neighbours.meet(self._config.neighbours)
-            if self._endpoint:
+            connect(site, bell.fileno())
+            if endpoint := self._endpoint:
+                from saddlenet._live.serve import routes, server
+
                 self._view = site.view()
-                self._url = resources.enter_context(_serving(self._endpoint, self))
+                answers = routes.Routes(endpoint.token, lambda: self._view, site.inbox, self._ring)
+                self._url = resources.enter_context(server.serving(endpoint, answers))
             self._site, self._working = site, True
             try:
                 yield site, bell
@@ -165,10 +175,16 @@ class Agent:
         self._ring()
 
     def __enter__(self) -> "Agent":
+        def connect(site: Site, bell: int) -> None:
+            self._offered = _Offered(bell)
+            site.take_from(self._offered)
+
         resources = contextlib.ExitStack()
-        site, bell = resources.enter_context(self._opened())
-        self._offered = _Offered(bell.fileno())
-        site.take_from(self._offered)
+        try:
+            site, bell = resources.enter_context(self._opened(connect))
+        except RunError:  # its HTTP port is taken
+            self._offered = None
+            raise
         self._failure = None
 
         def work() -> None:
@@ -262,11 +278,11 @@ class Agent:
         return self._site
 
 
-def _serving(endpoint: Endpoint, agent: Agent) -> contextlib.AbstractContextManager[str]:
+def _endpoint(http: int | str) -> "Endpoint":
     try:
-        from saddlenet._live.serve.server import serving
+        from saddlenet._live.serve.server import Endpoint
     except ModuleNotFoundError as error:
         raise InputError(
             f"--http needs {error.name}. Install it, or saddlenet with its extra 'live'."
         ) from None
-    return serving(endpoint, lambda: agent._view)
+    return Endpoint.of(http)

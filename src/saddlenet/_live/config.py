@@ -1,6 +1,7 @@
 """A site's config: a TOML file, which `saddlenet deploy` writes and its owner may edit."""
 
 import dataclasses
+import ipaddress
 import math
 import re
 import tomllib
@@ -36,6 +37,18 @@ def require_address(what: str, address: str) -> None:
     match = _ADDRESS.fullmatch(address)
     if not match or int(match[2]) > 65535:
         raise InputError(f"{what} is {address!r}, but it must be HOST:PORT, like 10.0.0.5:7400.")
+
+
+def ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    """None for a name that must be looked up."""
+    try:
+        return ipaddress.ip_address(LOOPBACK if host.lower() == "localhost" else host.strip("[]"))
+    except ValueError:
+        return None
+
+
+def is_loopback(host: str) -> bool:
+    return bool((address := ip_address(host)) and address.is_loopback)
 
 
 @dataclass(frozen=True)

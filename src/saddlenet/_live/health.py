@@ -1,8 +1,6 @@
 """Whether a site is well, judged from its status. `/health` and `saddlenet status` both ask."""
 
-from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any
 
 from saddlenet._base.formats import Format
 from saddlenet._base.storage import Arrays, Header
@@ -40,12 +38,26 @@ def duration(seconds: float) -> str:
     return f"{max(seconds, 0):.0f} s"
 
 
-def troubles(status: Mapping[str, Any]) -> list[str]:
-    """What is wrong with a site now, in words. A well one has none."""
+def troubles(status: Header) -> list[str]:
+    """What is wrong at a site now, in words. A well one has none."""
+    links = status["neighbours"].items() if _is_at_work(status) else ()
+    unheard = [(site, facts["health"]) for site, facts in links if facts["health"] not in _HEARD]
+    return own_troubles(status) + [f"its neighbour {site} is {how}" for site, how in unheard]
+
+
+def _is_at_work(status: Header) -> bool:
+    is_fresh = age(status["written"]) <= status["written_every"] + _SLACK
+    return bool(is_fresh and status["status"] == "running")
+
+
+def own_troubles(status: Header) -> list[str]:
+    """Those that make its own answers doubtful."""
     if status["status"] != "running":
         return [] if status["status"] == "finished" else [f"it has {status['status']}"]
-    if (since := age(status["written"])) > status["written_every"] + _SLACK:
-        return [f"its status is {duration(since)} old, so its agent is dead or stuck"]
+    if not _is_at_work(status):
+        return [
+            f"its status is {duration(age(status['written']))} old, so its agent is dead or stuck"
+        ]
     found, rows = [], status["rows"]
     if rows["stale_after"] and (since := age(rows["last_usable"])) > rows["stale_after"]:
         found.append(f"no usable row has come for {duration(since)}")
@@ -55,7 +67,4 @@ def troubles(status: Mapping[str, Any]) -> list[str]:
         found.append("it waits for a neighbour to hand it the network's model")
     if status["ahead_of_network"]:
         found.append("its rows' times are far ahead of every other site's")
-    for site, facts in status["neighbours"].items():
-        if facts["health"] not in _HEARD:
-            found.append(f"its neighbour {site} is {facts['health']}")
     return found

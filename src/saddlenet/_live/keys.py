@@ -1,16 +1,17 @@
-"""CURVE keys, and the import of pyzmq, which is an extra."""
+"""A site's secrets: its CURVE key pair, from pyzmq, which is an extra, and its HTTP token."""
 
 import os
 import re
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 from saddlenet._base.errors import InputError, warn
 
+TOKEN_VARIABLE = "SADDLENET_TOKEN"
 _KEY = re.compile(r"[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}")  # 32 bytes in Z85
 
 
-def import_zmq() -> Any:
+def import_zmq() -> ModuleType:
     try:
         import zmq
     except ImportError:
@@ -76,3 +77,10 @@ def read_secret(path: Path) -> str:
     if path.stat().st_mode & 0o077:
         warn(f"Other users of this machine can open {path}. Run: chmod 600 {path}")
     return secret
+
+
+def given_token() -> str:
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if not re.fullmatch(r"[!-~]*", token):
+        raise InputError(f"{TOKEN_VARIABLE} must be printable ASCII, with no spaces.")
+    return token

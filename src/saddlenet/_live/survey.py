@@ -15,7 +15,7 @@ from saddlenet._base.errors import InputError
 from saddlenet._base.locks import locked
 from saddlenet._live.config import CONFIG_NAME, read_config
 from saddlenet._live.health import FORMAT, stamp, troubles
-from saddlenet._live.serve.endpoint import TOKEN_VARIABLE, given_token
+from saddlenet._live.keys import TOKEN_VARIABLE, given_token
 from saddlenet._live.site.store import LOCK, STATUS
 from saddlenet._live.transport.wire import printable
 

@@ -8,8 +8,8 @@ from saddlenet._algorithms import Algorithm, as_algorithm
 from saddlenet._base.errors import InputError
 from saddlenet._base.storage import write_atomically
 from saddlenet._base.types import Floats
-from saddlenet._live.config import CONFIG_NAME, LOOPBACK, Config, Link
-from saddlenet._live.transport.lookup import is_numeric
+from saddlenet._live.config import CONFIG_NAME, Config, Link, ip_address
+from saddlenet._live.transport.sockets import ANY_ADDRESS
 from saddlenet._networks import Network
 from saddlenet._networks.weights import weights_among
 
@@ -72,9 +72,7 @@ def _weights(network: Network, algorithm: Algorithm) -> tuple[Floats, Floats]:
 def _listening_on(address: str) -> str:
     """A socket binds to a number, and only the site's own machine knows the one behind a name."""
     host, _, port = address.rpartition(":")
-    return (
-        address if is_numeric(host) else f"{LOOPBACK if host == 'localhost' else '0.0.0.0'}:{port}"
-    )
+    return address if host.startswith("[") else f"{ip_address(host) or ANY_ADDRESS}:{port}"
 
 
 def write_config(folder: Path, config: Config) -> Path:

@@ -1,1 +1,1 @@
-"""What a site answers over HTTP."""
+"""A site over HTTP: `server` holds the connections, and `routes` answers their requests."""

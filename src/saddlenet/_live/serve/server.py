@@ -1,146 +1,163 @@
-"""An agent's HTTP routes. They answer from the site's last view, in a thread of their own."""
+"""An agent's HTTP server, in a thread of its own, so that no client can hold up the learning.
+
+aiohttp speaks the protocol, but would accept connections until the process had no file left for a
+checkpoint. So `Connections` accepts them one by one, and hangs up on those that only take room.
+"""
 
 import asyncio
-import hmac
-import json
 import logging
-import math
+import socket
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
-from saddlenet._base.errors import InputError, RunError, listed
-from saddlenet._base.limits import in_bytes
-from saddlenet._live.health import troubles
+from saddlenet._base.errors import InputError, RunError
+from saddlenet._live.config import LOOPBACK, is_loopback, require_address
+from saddlenet._live.keys import TOKEN_VARIABLE, given_token
 from saddlenet._live.log import log
-from saddlenet._live.serve.endpoint import TOKEN_VARIABLE, Endpoint, is_loopback
-from saddlenet._live.serve.metrics import StatusCollector
-from saddlenet._live.site.view import SiteView
+from saddlenet._live.serve.routes import Routes
 
-MAX_BODY_BYTES = 2**20
-_BODY_SECONDS = 10.0
-_METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-_ROUTES = "GET /forecast", "POST /predict", "GET /status", "GET /health", "GET /metrics"
+MAX_CONNECTIONS = 128
+IDLE_SECONDS = 30.0  # from one request's start to the next one's
+_CROWDED_SECONDS = 0.2  # the same, while there is no room for another
+_BACKLOG = 2048  # connections that the system holds meanwhile, at no cost in files
+_PAUSE = 0.02  # seconds
 
 # A request that is no HTTP gets its 400. It is not worth a traceback in the agent's log.
 _server_log = logging.getLogger("saddlenet.agent.http")
 _server_log.addFilter(lambda r: not (r.exc_info and isinstance(r.exc_info[1], HttpProcessingError)))
 
 
-def _answer(body: Any, status: int = 200, **headers: str) -> web.Response:
-    text = json.dumps(body, ensure_ascii=False).encode(errors="replace") + b"\n"
-    return web.Response(body=text, status=status, content_type="application/json", headers=headers)
+@dataclass(frozen=True)
+class Endpoint:
+    """Where an agent serves, and who may ask."""
+
+    host: str
+    port: int
+    token: str  # empty for none
+
+    @classmethod
+    def of(cls, given: int | str) -> "Endpoint":
+        """From [HOST:]PORT."""
+        host, _, port = str(given).strip().rpartition(":")
+        host = host or LOOPBACK
+        try:
+            require_address("--http", f"{host}:{port}")
+        except InputError:
+            raise InputError(
+                f"--http is {given!r}, but it must be PORT or HOST:PORT, with a port up to 65535."
+            ) from None
+        if not (token := given_token()) and not is_loopback(host):
+            raise InputError(
+                f"--http {given} lets other machines ask, so it needs a token. Put a long random "
+                f"one in the environment variable {TOKEN_VARIABLE}, or give only a port."
+            )
+        return cls(host, int(port), token)
+
+    def listen(self) -> socket.socket:
+        """On the host's IPv4 address or, if it has none, its IPv6 one."""
+        try:
+            found = socket.getaddrinfo(self.host.strip("[]"), self.port, type=socket.SOCK_STREAM)
+            family, *_, address = min(found)
+            return socket.create_server(address, family=family, backlog=_BACKLOG)
+        except (OSError, UnicodeError) as error:
+            raise RunError(
+                f"Could not serve HTTP on {self.host}:{self.port}: {error}. Give --http a free "
+                "port, and a host that is this machine."
+            ) from None
 
 
-def _refusal(status: int, why: str, **headers: str) -> web.Response:
-    return _answer({"error": why}, status, **headers)
-
-
-class _Routes:
-    def __init__(self, token: str, view: Callable[[], SiteView]) -> None:
-        self._token, self._view = token.encode(), view
+class Connections:
+    def __init__(self, routes: Routes) -> None:
+        self._routes = routes
+        self._heard: dict[asyncio.Transport, float] = {}  # when its last request began or ended
 
     @web.middleware
-    async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-        given = token.strip().encode(errors="replace") if scheme.lower() == "bearer" else b""
-        if self._token and not hmac.compare_digest(given, self._token):
-            why = "The token is missing or wrong. Send the header 'Authorization: Bearer TOKEN'."
-            return _refusal(401, why, **{"WWW-Authenticate": "Bearer"})
-        host = request.headers.get("Host", "localhost")
-        # Or a web page could point a name of its own at loopback, and read the answers.
-        if not (self._token or is_loopback(host) or is_loopback(host.rpartition(":")[0])):
-            return _refusal(403, f"Only localhost is served, unless {TOKEN_VARIABLE} is set.")
+    async def note(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        self._hear(request.transport)
         try:
             return await handler(request)
-        except (web.HTTPNotFound, web.HTTPMethodNotAllowed) as error:
-            why = f"There is no {request.method} {request.path:.80}. Use {listed(_ROUTES)}."
-            allowed = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else {}
-            return _refusal(error.status, why, **allowed)
+        finally:
+            self._hear(request.transport)
 
-    async def forecast(self, _: web.Request) -> web.Response:
-        view = self._view()
-        if view.forecasts is None:
-            return _refusal(404, "This site does not forecast. Deploy it with --ahead.")
-        origin = view.status["rows"]["last_time"]
-        return _answer({"site": view.status["site"], "origin": origin, "forecasts": view.forecasts})
+    def _hear(self, transport: asyncio.Transport | None) -> None:
+        if transport in self._heard:
+            self._heard[transport] = time.monotonic()
 
-    async def predict(self, request: web.Request) -> web.Response:
-        too_large = f"The body is past the limit of {in_bytes(MAX_BODY_BYTES)}. Send one row."
-        if (request.content_length or 0) > MAX_BODY_BYTES:
-            return _refusal(413, too_large)
-        try:
-            row = json.loads(await asyncio.wait_for(request.read(), _BODY_SECONDS))
-        except web.HTTPRequestEntityTooLarge:
-            return _refusal(413, too_large)
-        except (TimeoutError, ConnectionError):
-            return _refusal(408, f"The whole body did not come within {_BODY_SECONDS:g} s.")
-        except (ValueError, RecursionError, web.RequestPayloadError) as error:
-            return _refusal(400, f"The body is not JSON: {error!s:.200}.")
-        if not isinstance(row, dict) or any(isinstance(v, list | dict) for v in row.values()):
-            return _refusal(400, 'The body must be one JSON object of cells, like {"x": 1.5}.')
-        try:
-            prediction = self._view().predict(row)
-        except InputError as error:
-            return _refusal(422, str(error))
-        except OverflowError:
-            prediction = math.inf
-        if isinstance(prediction, float) and not math.isfinite(prediction):
-            return _refusal(422, "The row's values are too large to give a finite prediction.")
-        return _answer({"prediction": prediction})
+    def _hang_up(self, seconds: float, leaving: int) -> None:
+        """On the quietest ones, if they were quiet so long and do not wait for the disk."""
+        self._heard = {t: at for t, at in self._heard.items() if _holds_a_file(t)}
+        limit, storing = time.monotonic() - seconds, self._routes.storing
+        quiet = [t for t, at in self._heard.items() if at < limit and t not in storing]
+        excess = max(len(self._heard) - leaving, 0)
+        for transport in sorted(quiet, key=self._heard.__getitem__)[:excess]:
+            transport.abort()
+            del self._heard[transport]
 
-    async def status(self, _: web.Request) -> web.Response:
-        return _answer(self._view().status)
+    async def accept(self, listener: socket.socket, server: web.Server) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            while len(self._heard) >= MAX_CONNECTIONS:
+                self._hang_up(_CROWDED_SECONDS, leaving=MAX_CONNECTIONS - 1)
+                await asyncio.sleep(_PAUSE if len(self._heard) >= MAX_CONNECTIONS else 0)
+            try:
+                client, _ = await loop.sock_accept(listener)
+                transport, _ = await loop.connect_accepted_socket(server, client)
+                self._heard[transport] = time.monotonic()
+            except OSError:  # the client has gone, or the process has no file to spare
+                await asyncio.sleep(_PAUSE)
 
-    async def health(self, _: web.Request) -> web.Response:
-        found = troubles(self._view().status)
-        return _answer({"healthy": not found, "troubles": found}, 503 if found else 200)
+    async def sweep(self) -> None:
+        while True:
+            await asyncio.sleep(IDLE_SECONDS / 10)
+            self._hang_up(IDLE_SECONDS, leaving=0)
 
-    async def metrics(self, _: web.Request) -> web.Response:
-        registry = CollectorRegistry()
-        registry.register(StatusCollector(self._view().status))
-        ProcessCollector(registry=registry)
-        return web.Response(body=generate_latest(registry), headers={"Content-Type": _METRICS_TYPE})
+
+def _holds_a_file(transport: asyncio.Transport) -> bool:
+    """One that is closing still does, while its client leaves the answer unread."""
+    return bool(transport.get_extra_info("socket").fileno() >= 0)
+
+
+async def _serve(listener: socket.socket, routes: Routes, stop: asyncio.Event) -> None:
+    connections = Connections(routes)
+    runner = web.AppRunner(
+        routes.application(connections.note),
+        access_log=None,
+        logger=_server_log,
+        shutdown_timeout=1.0,
+        auto_decompress=False,
+        handler_cancellation=True,
+    )
+    await runner.setup()
+    assert runner.server
+    work = asyncio.gather(connections.accept(listener, runner.server), connections.sweep())
+    await stop.wait()
+    work.cancel()
+    with suppress(asyncio.CancelledError):
+        await work
+    await runner.cleanup()
 
 
 @contextmanager
-def serving(endpoint: Endpoint, view: Callable[[], SiteView]) -> Iterator[str]:
+def serving(endpoint: Endpoint, routes: Routes) -> Iterator[str]:
     """Yields the server's URL."""
-    routes = _Routes(endpoint.token, view)
-    app = web.Application(middlewares=[routes.guard], client_max_size=MAX_BODY_BYTES + 1)
-    for method, path in map(str.split, _ROUTES):
-        add = app.router.add_get if method == "GET" else app.router.add_post
-        add(path, getattr(routes, path[1:]))
-    runner = web.AppRunner(
-        app, access_log=None, logger=_server_log, shutdown_timeout=1.0, auto_decompress=False
-    )
-
-    async def start() -> int:
-        await runner.setup()
-        await web.TCPSite(runner, endpoint.host.strip("[]"), endpoint.port).start()
-        return int(runner.addresses[0][1])
-
-    loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, name="saddlenet http", daemon=True)
-    thread.start()
-    try:
-        try:
-            port = asyncio.run_coroutine_threadsafe(start(), loop).result()
-        except OSError as error:
-            raise RunError(
-                f"Could not serve HTTP on {endpoint.host}:{endpoint.port}: {error.strerror}. "
-                "Give --http a free port, and a host that is this machine."
-            ) from None
-        log.info("Serving http://%s:%d.", endpoint.host, port)
-        yield f"http://{endpoint.host}:{port}"
-    finally:
-        asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
-        loop.call_soon_threadsafe(loop.stop)
-        thread.join()
-        loop.close()
+    with ExitStack() as resources:
+        listener = resources.enter_context(endpoint.listen())
+        listener.setblocking(False)
+        resources.callback(routes.close)
+        loop, stop = asyncio.new_event_loop(), asyncio.Event()
+        resources.callback(loop.close)
+        work = [_serve(listener, routes, stop)]
+        thread = threading.Thread(target=loop.run_until_complete, args=work, daemon=True)
+        thread.start()
+        resources.callback(thread.join)
+        resources.callback(loop.call_soon_threadsafe, stop.set)
+        url = f"http://{endpoint.host}:{listener.getsockname()[1]}"
+        log.info("Serving %s.", url)
+        yield url

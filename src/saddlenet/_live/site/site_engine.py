@@ -13,8 +13,7 @@ from saddlenet._engine.engine import DIVERGENCE, Engine
 from saddlenet._engine.intake import Intake
 from saddlenet._engine.wiring import Wiring
 from saddlenet._live.config import Config
-from saddlenet._live.transport.coded_links import CodedLinks
-from saddlenet._live.transport.socket_links import SocketLinks
+from saddlenet._live.transport.links import CodedLinks, SocketLinks
 from saddlenet._personal.predictor import Personal
 
 _NOT_BY_LINK = ("state.", "intake.", "predictor.", "outbox")

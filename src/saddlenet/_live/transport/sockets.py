@@ -1,22 +1,57 @@
-"""One ROUTER that hears the listed keys, and a DEALER to each neighbour. Sending never blocks."""
+"""One ROUTER that hears the listed keys, and a DEALER to each neighbour. Sending never blocks.
+
+ZeroMQ would resolve host names in the one thread that serves all links, so a `Lookup` does it
+aside. It would also hold any number of connections that never greet, so `Sockets` hangs up on them.
+"""
 
 import contextlib
 import math
-import sys
-from collections import Counter
+import socket
+import struct
+import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from saddlenet._base.errors import RunError
-from saddlenet._live.config import Link
+from saddlenet._live.config import Link, ip_address
 from saddlenet._live.keys import import_zmq
-from saddlenet._live.transport.lookup import Lookup
 
+if TYPE_CHECKING:
+    from zmq import Frame, SyncSocket
+
+ANY_ADDRESS = "0.0.0.0"  # of this machine, in IPv6 too
+MOST_STRANGERS = 64  # connections on which no neighbour has spoken yet
 SPARE_BYTES = 4 * 2**20  # past the longest message. ZeroMQ hangs up on more, without reading it
 _QUEUED_BYTES = 32 * 2**20
 _BURST = 200  # packets read before the agent's other work has its turn
 _FLUSH_MS = 1000
 _LOOKUP_POLL = 0.05  # seconds
+_EVENT = struct.Struct("=HI")  # of a monitor: its kind, and the connection's file
+
+
+class Lookup:
+    """Once `done`, it has a numeric `address` or a `failure`."""
+
+    def __init__(self, address: str) -> None:
+        host, _, self._port = address.rpartition(":")
+        self.address, self.failure, self.done = address, "", False
+        if number := ip_address(host):
+            self._found(str(number))
+        else:  # a daemon, since nothing can cut a resolver short
+            threading.Thread(target=self._resolve, args=[host], daemon=True).start()
+
+    def _resolve(self, host: str) -> None:
+        try:
+            found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError) as error:
+            self.failure, self.done = str(error), True
+        else:
+            *_, (number, *_) = min(found, key=lambda each: each[0] != socket.AF_INET)
+            self._found(str(number))
+
+    def _found(self, number: str) -> None:
+        self.address = f"[{number}]:{self._port}" if ":" in number else f"{number}:{self._port}"
+        self.done = True
 
 
 class Sockets:
@@ -28,9 +63,10 @@ class Sockets:
         self._secret, self._longest, self._drop = secret.encode(), longest, drop
         self._public = zmq.curve_public(self._secret)
         self._allowed: dict[bytes, int] = {}
-        self._dealers: dict[int, Any] = {}
+        self._dealers: dict[int, SyncSocket] = {}
         self._lookups: dict[int, tuple[Link, Lookup]] = {}
         self._unresolved: dict[int, str] = {}
+        self._strangers: list[int] = []  # their files, the oldest first
         self._watched: Collection[int] = ()
         self._context, self._poller = zmq.Context(), zmq.Poller()
         self._context.linger = 0
@@ -38,34 +74,33 @@ class Sockets:
         # ZeroMQ asks here about each key (ZAP, its RFC 27). With no answer it lets nobody in.
         self._gate = self._context.socket(zmq.REP)
         self._gate.bind("inproc://zeromq.zap.01")
-        self._router = router = self._socket(zmq.ROUTER, listen)
+        bound = listen.replace(ANY_ADDRESS, "*") if listen.startswith(ANY_ADDRESS) else listen
+        self._router = router = self._socket(zmq.ROUTER, bound)
         router.curve_server, router.zap_domain = True, b"saddlenet"
         # Whichever end first sees that the other's greeting does not fit hangs up. If that is the
         # peer, this end is told no detail.
         self._failures = zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL, zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
-        self._monitor = router.get_monitor_socket(sum(self._failures) | zmq.EVENT_DISCONNECTED)
+        events = sum(self._failures) | zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED
+        self._monitor = router.get_monitor_socket(events)
         try:
-            router.bind(f"tcp://{listen}")
+            router.bind(f"tcp://{bound}")
         except zmq.ZMQError as error:
             self.close()
             raise RunError(
                 f"Could not listen on {listen}: {zmq.strerror(error.errno)}. Stop whatever has "
                 "that port, or set `listen` in the config to an IP address of this machine."
             ) from None
-        for socket in (self._gate, self._monitor, router):
-            self._poller.register(socket, zmq.POLLIN)
+        self.port = int(router.get_string(zmq.LAST_ENDPOINT).rpartition(":")[2])
+        for each in (self._gate, self._monitor, router):
+            self._poller.register(each, zmq.POLLIN)
 
-    @property
-    def port(self) -> int:
-        return int(self._router.last_endpoint.rpartition(b":")[2])
-
-    def _socket(self, kind: int, address: str) -> Any:
-        socket = self._context.socket(kind)
-        socket.curve_secretkey, socket.curve_publickey = self._secret, self._public
-        socket.ipv6, socket.tcp_keepalive = address.startswith("["), 1
-        socket.maxmsgsize = self._longest + SPARE_BYTES
-        socket.sndhwm = socket.rcvhwm = max(8, min(256, _QUEUED_BYTES // self._longest))
-        return socket
+    def _socket(self, kind: int, address: str) -> "SyncSocket":
+        made: SyncSocket = self._context.socket(kind)
+        made.curve_secretkey, made.curve_publickey = self._secret, self._public
+        made.ipv6, made.tcp_keepalive = address.startswith(("[", "*")), 1
+        made.maxmsgsize = self._longest + SPARE_BYTES
+        made.sndhwm = made.rcvhwm = max(8, min(256, _QUEUED_BYTES // self._longest))
+        return made
 
     def dial(self, k: int, link: Link) -> None:
         """Allow neighbour k's key, and connect to it afresh."""
@@ -109,7 +144,7 @@ class Sockets:
 
     def receive(
         self, seconds: float, watch: Collection[int] = ()
-    ) -> Iterator[tuple[int, bytes | None, Sequence[Any]]]:
+    ) -> Iterator[tuple[int, bytes | None, Sequence["Frame"]]]:
         """Sleep until a packet comes or a watched file is ready. Yields sender, route, frames."""
         if self._lookups:
             seconds = min(seconds, _LOOKUP_POLL)
@@ -120,24 +155,25 @@ class Sockets:
             for file in watch:
                 self._poller.register(file, self._zmq.POLLIN)
             self._watched = watch
-        for socket, _ in self._poller.poll(math.ceil(1000 * max(seconds, 0))):
-            if socket is self._router:
-                for route, *frames in self._waiting(socket):
-                    yield int(frames[0].get("User-Id")), route.bytes, frames
-            elif socket is self._gate:
-                self._check_key()
-            elif socket is self._monitor:
-                self._count_events()
-            elif not isinstance(socket, int):
-                k = next(k for k, dealer in self._dealers.items() if dealer is socket)
-                yield from ((k, None, frames) for frames in self._waiting(socket))
+        ready = dict(self._poller.poll(math.ceil(1000 * max(seconds, 0))))
+        if self._gate in ready:
+            self._check_key()
+        if self._monitor in ready:
+            self._follow_connections()
+        if self._router in ready:
+            for route, *frames in self._waiting(self._router, _BURST):
+                if self._strangers and (file := frames[0].get(self._zmq.SRCFD)) in self._strangers:
+                    self._strangers.remove(file)
+                yield int(frames[0].get("User-Id")), route.bytes, frames
+        for k in [k for k, dealer in self._dealers.items() if dealer in ready]:
+            yield from ((k, None, frames) for frames in self._waiting(self._dealers[k], _BURST))
 
-    def _waiting(self, socket: Any) -> Iterator[list[Any]]:
+    def _waiting(self, source: "SyncSocket", most: int) -> Iterator[list["Frame"]]:
         with contextlib.suppress(self._zmq.Again):
-            for _ in range(_BURST):
-                frames = [socket.recv(self._zmq.DONTWAIT, copy=False)]
+            for _ in range(most):
+                frames = [source.recv(self._zmq.DONTWAIT, copy=False)]
                 while frames[-1].more:
-                    frames.append(socket.recv(copy=False))
+                    frames.append(source.recv(copy=False))
                 yield frames
 
     def _check_key(self) -> None:
@@ -148,14 +184,28 @@ class Sockets:
         if k is None:
             self._drop("unlisted key", address.decode())
 
-    def _count_events(self) -> None:
-        events = Counter(
-            int.from_bytes(event.bytes[:2], sys.byteorder)
-            for event, _ in self._waiting(self._monitor)
-        )
-        self.hang_ups += events[self._zmq.EVENT_DISCONNECTED]
-        for _ in range(sum(events[failure] for failure in self._failures)):
-            self._drop("failed handshake", "a stranger, or a site with another deployment's keys")
+    def _follow_connections(self) -> None:
+        for frame, _ in self._waiting(self._monitor, 50 * _BURST):
+            event, file = _EVENT.unpack(frame.bytes)
+            if event in self._failures:
+                self._drop("failed handshake", "a stranger, or a site of another deployment")
+            elif event == self._zmq.EVENT_ACCEPTED:
+                self._strangers.append(file)
+            else:
+                self.hang_ups += 1
+                self._strangers = [other for other in self._strangers if other != file]
+            if len(self._strangers) > MOST_STRANGERS + len(self._allowed):
+                self._hang_up(self._strangers.pop(0))
+
+    def _hang_up(self, file: int) -> None:
+        """ZeroMQ owns the file. It may have closed it, and the number may be another's by now."""
+        with contextlib.suppress(OSError):
+            connection = socket.socket(fileno=file)
+            try:
+                if connection.getsockname()[1:2] == (self.port,):
+                    connection.shutdown(socket.SHUT_RDWR)
+            finally:
+                connection.detach()
 
     def close(self, flush: Collection[int] = ()) -> None:
         """What is queued for the neighbours in `flush` has a moment to leave."""
