@@ -1,16 +1,24 @@
-"""An agent over HTTP, and `saddlenet status`."""
+"""An agent over HTTP, and `saddlenet status`. Every server and client is on loopback."""
 
 import http.client
 import json
 import socket
+import sqlite3
 import threading
+from contextlib import ExitStack, closing, suppress
 
 import pytest
+import zmq
 from commands import saddlenet
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 import saddlenet as sn
+from saddlenet._live.input import posted
+from saddlenet._live.serve import routes, server
 from saddlenet._live.site.store import Store
+from saddlenet._live.transport.sockets import MOST_STRANGERS
 
 
 def ask(agent, route, body=None, **headers):
@@ -31,6 +39,35 @@ def serve(sites, name, rows=range(1, 101)):
     return agent
 
 
+def metrics(agent):
+    families = text_string_to_metric_families(ask(agent, "/metrics")[1])
+    return {sample.name: sample for family in families for sample in family.samples}
+
+
+def as_rows(lines):
+    cells = (line.strip().split(",") for line in lines)
+    return [dict(zip(("site", "t", "a", "b", "y"), row, strict=True)) for row in cells]
+
+
+def post(agent, rows, **headers):
+    return ask(agent, "/rows", json.dumps(rows), **headers)
+
+
+def waiting_for_posts(sites, name="A"):
+    agent, last = sites.start(name, http=0)
+    sites.wait(lambda: agent.url)
+    return agent, last
+
+
+def is_closed(connection):
+    with suppress(BlockingIOError):
+        with suppress(ConnectionError):
+            while connection.recv(4096, socket.MSG_DONTWAIT):
+                pass
+        return True
+    return False
+
+
 def test_the_routes_answer_and_bad_requests_are_told_why(sites):
     sites.deploy("A")
     agent = serve(sites, "A")
@@ -39,9 +76,7 @@ def test_the_routes_answer_and_bad_requests_are_told_why(sites):
     assert ask(agent, "/predict", json.dumps(row)) == (200, {"prediction": agent.predict(row)})
     assert ask(agent, "/predict", '{"a": null, "b": 1}') == (200, {"prediction": None})
     assert ask(agent, "/health") == (200, {"healthy": True, "troubles": []})
-    families = text_string_to_metric_families(ask(agent, "/metrics")[1])
-    metrics = {sample.name: sample for family in families for sample in family.samples}
-    assert metrics["saddlenet_rows_learned_total"][1:3] == ({"site": "A"}, 100)
+    assert metrics(agent)["saddlenet_rows_learned_total"][1:3] == ({"site": "A"}, 100)
     for route, body, status, cause in [
         ("/predict", "", 400, "not JSON"),
         ("/predict", b"\xff\xfe{", 400, "not JSON"),
@@ -53,6 +88,7 @@ def test_the_routes_answer_and_bad_requests_are_told_why(sites):
         ("/predict", '{"a": 1.7e308, "b": -1.7e308}', 422, "too large"),
         ("/predict", " " * (2**20 + 1), 413, "past the limit of 1"),
         ("/predict", iter([b" " * 2**19] * 3), 413, "past the limit of 1"),
+        ("/predict", json.dumps({"a": 1, "b": 1, "t": f"1{' ' * 400_000}x"}), 400, "'t' is past"),
         ("/predict", None, 405, "POST /predict"),
         ("/forecast", None, 404, "--ahead"),
         ("/", None, 404, "GET /status"),
@@ -66,8 +102,8 @@ def test_the_routes_answer_and_bad_requests_are_told_why(sites):
 def test_beyond_loopback_it_needs_a_token_and_then_every_route_does(sites, monkeypatch):
     sites.deploy("A")
     monkeypatch.delenv("SADDLENET_TOKEN", raising=False)
-    for given, complaint in [("0.0.0.0:8000", "needs a token"), ("80000", "HOST:PORT")]:
-        done = saddlenet(f"agent {sites.path('A')} --http {given}")
+    for place, complaint in [("0.0.0.0:8000", "needs a token"), ("80000", "HOST:PORT")]:
+        done = saddlenet(f"agent {sites.path('A')} --http {place}")
         assert done.status == 2 and complaint in done.err
     monkeypatch.setenv("SADDLENET_TOKEN", "sesame")
     with sn.Agent(sites.path("A"), http="127.0.0.1:0") as agent:
@@ -76,6 +112,9 @@ def test_beyond_loopback_it_needs_a_token_and_then_every_route_does(sites, monke
                 ask(agent, route)[0] == ask(agent, route, Authorization="Bearer sésame")[0] == 401
             )
         assert ask(agent, "/status", Authorization="Bearer sesame")[0] == 200
+        (row,) = as_rows(sites.lines("A", [1]))
+        assert post(agent, row)[0] == 401
+        assert post(agent, row, Authorization="Bearer sesame")[1]["accepted"] == 1
         assert saddlenet(f"status {agent.url}").status == 0
         monkeypatch.delenv("SADDLENET_TOKEN")
         assert "set SADDLENET_TOKEN" in saddlenet(f"status {agent.url}").out
@@ -102,7 +141,7 @@ def test_answers_do_not_wait_for_a_checkpoint(sites, monkeypatch):
     go_on.set()
 
 
-def test_health_fails_while_rows_or_neighbours_are_stale(sites):
+def test_health_fails_while_rows_are_stale_and_only_lists_a_neighbour_that_is_down(sites):
     sites.deploy("AB", "--deadline", "0.4")
     sites.edit("A", stale_after=1.0)
     sites.feed("B", range(1, 101))
@@ -113,7 +152,10 @@ def test_health_fails_while_rows_or_neighbours_are_stale(sites):
     times = iter(range(101, 10_000))
     sites.wait(lambda: sites.feed("A", [next(times)]) or ask(agent, "/health")[0] == 200)
     b.stop()
-    sites.wait(lambda: "its neighbour B is stopped" in ask(agent, "/health")[1]["troubles"])
+    working = 200, {"healthy": True, "troubles": ["its neighbour B is stopped"]}
+    sites.wait(lambda: sites.feed("A", [next(times)]) or ask(agent, "/health") == working)
+    done = saddlenet(f"status {agent.url}")
+    assert done.status == 1 and "its neighbour B is stopped" in done.out
 
 
 def test_status_shows_each_site_and_fails_if_one_is_unwell(sites):
@@ -143,3 +185,173 @@ def test_status_shows_each_site_and_fails_if_one_is_unwell(sites):
         assert not report["healthy"] and trouble in report["sites"][0]["troubles"][0]
     assert "does not answer" in saddlenet(f"status http://127.0.0.1:{sites.spare_port}").out
     assert saddlenet(f"status {sites.folder / 'nowhere'}").status == 2
+
+
+def test_posted_rows_teach_what_a_file_does(sites):
+    sites.deploy("A")
+    agent, last = waiting_for_posts(sites)
+    rows = as_rows(sites.lines("A", range(1, 101)))
+    assert post(agent, rows[0]) == (200, {"accepted": 1, "repeated": 0})
+    numbers = [{name: float(row[name]) for name in "taby"} for row in rows[1:]]
+    assert post(agent, numbers[:60]) == (200, {"accepted": 60, "repeated": 0})
+    assert post(agent, numbers[50:]) == (200, {"accepted": 39, "repeated": 10})
+    sites.wait_for_round("A", 100)
+    agent.stop()
+    over_http, predictions = last.result(120), sites.predictions("A")
+    (sites.folder / "A" / "state").rename(sites.folder / "aside")
+    sites.feed("A", range(1, 101))
+    sites.assert_same_model(over_http["model"], sites.run("A")["A"]["model"])
+    assert predictions == [row | {"line": ""} for row in sites.predictions("A")]
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_an_acknowledged_row_is_learned_once_whatever_a_crash_undoes(sites, timed, monkeypatch):
+    sites.deploy("A", timed=timed)
+    rows = as_rows(sites.lines("A", range(1, 31)))
+    agent, last = waiting_for_posts(sites)
+    post(agent, rows[:10])
+    sites.wait_for_round("A", 10)
+    with monkeypatch.context() as crash:
+        crash.setattr(Store, "save", lambda *_: 1 / 0)
+        assert post(agent, rows[10:20])[0] == 200
+        assert isinstance(last.exception(120), ZeroDivisionError)
+    agent, last = waiting_for_posts(sites)
+    assert post(agent, rows[10:20])[1] == {"accepted": 0, "repeated": 10}
+    assert post(agent, rows[20:])[1] == {"accepted": 10, "repeated": 0}
+    sites.wait_for_round("A", 30)
+    sites.wait(lambda: ask(agent, "/status")[1]["rows"]["learned"] == 30)
+    assert metrics(agent)["saddlenet_rows_learned_total"].value == 20  # since this start
+    assert [row["target"] for row in sites.predictions("A")] == [
+        f"{float(row['y']):.10g}" for row in rows
+    ]
+
+
+def test_one_bad_row_refuses_its_whole_request_and_is_named(sites):
+    sites.deploy("A")
+    agent, _ = waiting_for_posts(sites)
+    good, other = as_rows(sites.lines("A", [1, 2]))
+    for bad, cause in [
+        (other | {"a": "high"}, "Column 'a' holds numbers, but this row has 'high'"),
+        (other | {"t": "noon"}, "Column 't' has 'noon'"),
+        (other | {"t": None}, "Column 't' has no time"),
+        (other | {"t": 1e9}, "too far ahead"),
+        (other | {"site": "B"}, "this agent is 'A'"),
+        (other | {"b": [1]}, "Column 'b' has several values"),
+        (other | {"y": "\ud800"}, "Column 'y' has half a surrogate pair"),
+        ({"t": 2, "a": 1, "y": 1}, "no column 'b'"),
+        (7, "one JSON object"),
+    ]:
+        status, answer = post(agent, [good, bad])
+        assert (status, answer["accepted"], answer["bad_rows"][0]["row"]) == (422, 0, 2)
+        assert cause in answer["error"] and "No row of this request was kept" in answer["error"]
+    assert post(agent, [good, other | {"a": None}])[1] == {"accepted": 2, "repeated": 0}
+    sites.wait_for("A", lambda status: status["rows"]["skipped"] == {"missing a": 1})
+
+
+def test_a_web_page_cannot_write(sites):
+    sites.deploy("A")
+    agent, _ = waiting_for_posts(sites)
+    (row,) = as_rows(sites.lines("A", [1]))
+    for headers, status in [
+        ({"Origin": "https://example.test"}, 403),
+        ({"Origin": "http://localhost:3000", "Content-Type": "application/json"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Sec-Fetch-Site": "cross-site"}, 403),
+        ({"Host": "rebound.example.test:80"}, 403),
+        ({"Host": "127.0.0.1.example.test"}, 403),
+        ({"Content-Type": "text/plain;charset=UTF-8"}, 415),
+    ]:
+        assert post(agent, row, **headers)[0] == status
+    as_curl_sends_it = {"Content-Type": "application/x-www-form-urlencoded"}
+    assert post(agent, row, **as_curl_sends_it)[1]["accepted"] == 1
+
+
+def test_rows_are_refused_where_they_could_not_be_kept_or_learned(sites, monkeypatch):
+    sites.deploy("AB")
+    monkeypatch.setattr(posted, "MOST_BYTES", 2**16)
+    agent, _ = waiting_for_posts(sites)
+    rows = as_rows(sites.lines("A", range(1, 2000)))
+    status, answer = post(agent, rows)
+    assert status == 503 and "full" in answer["error"]
+    assert post(agent, rows[:5])[1] == {"accepted": 5, "repeated": 0}
+    relay, _ = sites.start("B", http=0, input="")
+    sites.wait(lambda: relay.url)
+    assert post(relay, as_rows(sites.lines("B", [1])))[0] == 409
+
+
+def test_a_key_tells_equal_batches_apart(tmp_path):
+    with closing(posted.Inbox(tmp_path, 0, timed=False)) as inbox:
+        twins = [{"x": 1}, {"x": 1}]
+        assert [inbox.put(twins), inbox.put([{"x": 1.0}, {"x": "1"}])] == [2, 0]
+        assert [inbox.put(twins, key) for key in ("k1", "k2", "k1")] == [2, 2, 0]
+        with pytest.raises(sn.InputError, match="came with other rows"):
+            inbox.put([{"x": 2}], "k1")
+        assert inbox.waiting == 6
+    with closing(sqlite3.connect(tmp_path / posted.POSTED)) as later_release:
+        later_release.execute("PRAGMA user_version = 99")
+    with pytest.raises(sn.InputError, match="Upgrade saddlenet"):
+        posted.Inbox(tmp_path, 0, timed=False)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.lists(st.sampled_from([0, 1, 2, 3, "take", "save", "kill"]), max_size=20), st.booleans())
+def test_the_inbox_gives_each_row_once_and_in_order(tmp_path_factory, events, timed):
+    folder = tmp_path_factory.mktemp("inbox")
+    inbox, sent, learned, checkpoint = posted.Inbox(folder, 0, timed), [], [], []
+    for event in [*events, "take"]:
+        if event == "take":
+            learned += [row.cells for row in iter(inbox.next, None)]
+        elif event == "save":
+            checkpoint = list(learned)
+            inbox.saved()
+        elif event == "kill":
+            inbox.close()
+            inbox, learned = posted.Inbox(folder, len(checkpoint), timed), list(checkpoint)
+        else:
+            batch = [{"t": event, "y": y} for y in (1, 1, 2)]
+            inbox.put(batch)
+            sent += batch * (batch[0] not in sent)
+    inbox.close()
+    assert learned == sent
+
+
+def test_idle_and_slow_clients_are_hung_up_on_while_others_are_served(sites, monkeypatch):
+    monkeypatch.setattr(server, "MAX_CONNECTIONS", 8)
+    monkeypatch.setattr(server, "IDLE_SECONDS", 1.0)
+    monkeypatch.setattr(routes, "BODY_SECONDS", 0.1)
+    sites.deploy("A")
+    agent, _ = waiting_for_posts(sites)
+    http_port = int(agent.url.rpartition(":")[2])
+    with ExitStack() as stack:
+
+        def connect(port, count):
+            address = "127.0.0.1", port
+            return [stack.enter_context(socket.create_connection(address)) for _ in range(count)]
+
+        idle = connect(http_port, 30)
+        idle[-1].sendall(b"GET /status HTTP/1.1\r\nHost: local")
+        strangers = connect(sites.spare_port + 1, MOST_STRANGERS + 10)
+        (slow,) = connect(http_port, 1)
+        slow.sendall(b"POST /rows HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n[")
+        assert b" 408 " in slow.recv(100)
+        assert sum(map(is_closed, idle)) >= 30 - 8
+        assert post(agent, as_rows(sites.lines("A", range(1, 6))))[0] == 200
+        sites.wait_for_round("A", 5)
+        assert all(map(is_closed, strangers[:10]))
+        sites.wait(lambda: all(map(is_closed, idle)))
+
+
+def test_sites_whose_names_have_only_ipv6_addresses_meet(sites, monkeypatch):
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("this machine has no IPv6 loopback")
+    resolve, bind = socket.getaddrinfo, zmq.Socket.bind
+    monkeypatch.setattr(socket, "getaddrinfo", lambda _, *a, **k: resolve("::1", *a, **k))
+    # A test listens on loopback alone. That address, too, binds only a socket that takes IPv6.
+    on_loopback = lambda at: at.replace("*", "[::1]").replace("0.0.0.0", "127.0.0.1")  # noqa: E731
+    monkeypatch.setattr(zmq.Socket, "bind", lambda self, at: bind(self, on_loopback(at)))
+    port = sites.spare_port
+    sites.deploy("AB", "--address", f"A=a.test:{port + 1}", "--address", f"B=b.test:{port + 2}")
+    sites.start("A"), sites.start("B")
+    sites.wait_for("A", lambda status: status["neighbours"]["B"]["health"] == "ok")
