@@ -19,9 +19,14 @@ def _read_as_before(values: Header, _: Arrays) -> None:
         values["options"] = values["options"] | {"timezone": meant}
 
 
+def _list_the_site(values: Header, _: Arrays) -> None:
+    site = values["options"].get("site")
+    values["options"] = values["options"] | {"site": [site] if site else []}
+
+
 _ZONES_OF_RELEASE_1 = {"AST": "America/Anchorage", "BST": "Asia/Dhaka", "CST": "America/Chicago"}
 _ZONES_OF_RELEASE_1 |= {"IST": "Asia/Kolkata", "SST": "Pacific/Guadalcanal"}
-FORMAT = Format("table", {2: [_read_as_before]})
+FORMAT = Format("table", {2: [_read_as_before], 3: [_list_the_site]})
 _WHERE = "The run's record of its table"
 _DAMAGED = f"{_WHERE} is damaged"
 
