@@ -14,6 +14,7 @@ import saddlenet as sn
 from saddlenet._algorithms.adaptive_saddle_point import MAX_FULL_DIMENSION
 from saddlenet._kernels.compiler.vectors import REGISTER_LIMIT
 
+SIZES = ("random:p=0.2", 200, 1000), ("grid", 10_000, 200), ("cycle", 50, 1000)
 DUAL_RADIUS = 1e-4  # it binds on most links
 on_one_thread = ThreadpoolController().wrap(limits=1)  # NumPy is sometimes faster so
 np.empty(4_000_000)  # once this is freed, glibc keeps NumPy's temporaries and spares it page faults
@@ -117,7 +118,7 @@ def race(name, work, least, method=None):
 
 def single_runs():
     """One run, no measures: NumPy's time over ours, and our share of the machine's limit"""
-    for work in (Work("random:p=0.2", 200), Work("grid", 10_000, rounds=200), Work("cycle", 50)):
+    for work in (Work(*size) for size in SIZES):
         for name in METHODS:
             race(name, work, 15 if (name, work.graph) == ("daol", "cycle") else 3)
 
@@ -170,7 +171,7 @@ def trials():
 
 def regret():
     """The default algorithm's time with exact regret for squared loss, over its time without"""
-    for work in (Work("random:p=0.2", 200), Work("grid", 10_000, rounds=200), Work("cycle", 50)):
+    for work in (Work(*size) for size in SIZES):
         runs = [partial(work.ours, None, regret) for regret in (True, False)]
         require_agreement(*(run() for run in runs))
         measured, bare = seconds(*runs)

@@ -27,6 +27,7 @@ SECTIONS = {
     "mpi": whole_commands.mpi,
     "start": whole_commands.start,
     "compile": whole_commands.compiling,
+    "releases": against_release.numpy_table,
     "release": against_release.default,
     "beijing": against_release.beijing,
     "news": against_release.news,
