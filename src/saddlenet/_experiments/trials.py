@@ -28,8 +28,7 @@ from saddlenet._session.problem import Problem, on_network, pose
 from saddlenet._session.session import Session
 from saddlenet._streams.adversaries import AdversaryStream
 from saddlenet._streams.base import Stream
-from saddlenet._streams.generators import DEFAULT_ROUNDS, generate, needs
-from saddlenet._streams.scenarios import as_scenario
+from saddlenet._streams.scenarios import DEFAULT_ROUNDS, as_scenario, generate, needs
 
 Streams = str | Stream | Sequence[Stream] | Callable[..., Stream]
 REPORTED, TUNING = 0, 1

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from saddlenet._base.errors import InputError, unknown
-from saddlenet._networks.generators.regular import Complete
+from saddlenet._networks.generators import Complete
 from saddlenet._networks.graphs import from_collection
 from saddlenet._networks.links import Numbered, by_number_or_text, part_labels
 from saddlenet._networks.network import Network

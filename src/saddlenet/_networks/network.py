@@ -10,7 +10,7 @@ import numpy as np
 from saddlenet._base.errors import InputError
 from saddlenet._base.specs import parse
 from saddlenet._base.types import Floats, Ints
-from saddlenet._networks import distances, layouts, spectra
+from saddlenet._networks import distances, spectra
 from saddlenet._networks.generators import GENERATORS, Topology
 from saddlenet._networks.links import Adjacency, Agents, Numbered, from_pairs
 from saddlenet._networks.timetables import (
@@ -220,7 +220,7 @@ class Network:
         if self.positions is not None:
             return self.positions
         natural = self.topology.layout(self.agents) if self.topology else None
-        return layouts.by_hops(self.csr) if natural is None else natural
+        return distances.layout_by_hops(self.csr) if natural is None else natural
 
     def facts(self) -> dict[str, Any]:
         """The constants, for JSON. `estimated` names those that are not exact."""

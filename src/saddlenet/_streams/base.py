@@ -1,17 +1,55 @@
-"""What every stream offers: any span of rounds, as often as it is asked for."""
+"""What every stream offers: any span of rounds, as often as it is asked for.
+
+Its `Description` says what its columns, sites and times are.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from saddlenet._base.errors import InputError, listed
 from saddlenet._base.types import Floats
+from saddlenet._data.rules.schema import Schema
 from saddlenet._domains import Domain
 from saddlenet._losses import Loss
 from saddlenet._streams.chunk import Chunk
-from saddlenet._streams.description import Description
+
+
+class Description:
+    """Of a stream with numbered features, whose times are its rounds. A table has its own kind."""
+
+    schema: Schema | None = None  # a table's columns' names, scales and classes
+    options: Any = None  # the TableOptions with which it was read
+
+    @property
+    def tabular(self) -> bool:
+        return self.schema is not None
+
+    @property
+    def skipped(self) -> Mapping[str, int]:
+        """The rows that became no sample, by reason."""
+        return {}
+
+    @property
+    def filled(self) -> Mapping[str, int]:
+        """The samples' cells that were carried forward, by feature."""
+        return {}
+
+    @property
+    def flattery(self) -> str:
+        """Why scores on these rows look better than a forecast's would, where they do."""
+        return ""
+
+    def site_rows(self) -> dict[str, dict[str, Any]]:
+        """Each site's `rows_used`, and its `skipped` by reason."""
+        return {}
+
+    def stored(self) -> dict[str, Any] | None:
+        """What a checkpoint needs to read the same rounds again, as plain values."""
+        return None
+
 
 CHUNK_NUMBERS = 1_000_000  # about how many numbers of samples or plays are in memory at once
 

@@ -6,7 +6,7 @@ from typing import Any
 from saddlenet._data.files.census import Census
 from saddlenet._data.files.manifest import Manifest
 from saddlenet._data.rules.clock import Clock
-from saddlenet._streams.description import Description
+from saddlenet._streams.base import Description
 
 
 class TableDescription(Description):

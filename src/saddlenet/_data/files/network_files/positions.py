@@ -13,8 +13,8 @@ from saddlenet._base.errors import InputError, listed, warn
 from saddlenet._base.types import Floats
 from saddlenet._data.files.reading import read_small_table
 from saddlenet._data.rules.cells import CellRules
+from saddlenet._networks.graphs import with_spellings
 from saddlenet._networks.links import by_number_or_text
-from saddlenet._networks.matching import with_spellings
 
 Places = dict[str, tuple[float, float]]
 

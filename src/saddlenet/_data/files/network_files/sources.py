@@ -19,8 +19,8 @@ from saddlenet._data.files.network_files.positions import on_a_map, places_of, r
 from saddlenet._data.rules.cells import to_text
 from saddlenet._networks import changing, graphs
 from saddlenet._networks.generators import GENERATORS, DirectedCycle, Nearest, Topology
+from saddlenet._networks.graphs import in_one_part, in_site_order, renamed
 from saddlenet._networks.links import Numbered, part_labels, require_size
-from saddlenet._networks.matching import in_one_part, in_site_order, renamed
 from saddlenet._networks.network import Network
 
 _STREAM_KEY = 0x6E6574  # keeps a network's draws apart from the samples' under one seed
