@@ -53,6 +53,11 @@ class Sites:
         self.sample.write_text(self.header + "".join(lines))
         table = ["--site", "site", "--target", "y", *["--time", "t"] * timed]
         table += [] if "--features" in flags else ["--features", "a,b"]
+        if "--privacy" not in flags:  # most tests compare a site with an open, local run
+            table += ["--privacy", "off"]
+        if not {"--personal", "--ahead"} & set(flags):
+            table += ["--no-personal"]
+        table += [] if "--network" in flags else ["--network", "cycle"]
         where = ["--out", self.folder, "--force", "--port", self.spare_port + 1]
         assert execute(list(map(str, ["deploy", self.sample, *table, *where, *flags]))) == 0
         for name in names:
