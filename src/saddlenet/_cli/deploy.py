@@ -21,6 +21,7 @@ _SHOWN = 20
 @with_recipe(leave_out=_SIMULATED)
 def deploy(
     recipe: "Recipe",
+    picks: dict[str, object],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the sites' folders go.")],
     algorithm: Annotated[
         str | None, typer.Option(metavar="SPEC", help="Default: adaptive-saddle-point.")
@@ -61,22 +62,6 @@ def deploy(
         bool | None,
         typer.Option(help="Each site predicts with its own mix of models.", show_default=False),
     ] = None,
-    ahead: Annotated[
-        str | None,
-        typer.Option(metavar="STEPS,...", help="Forecast this far ahead, as in 1,24."),
-    ] = None,
-    seasons: Annotated[
-        str | None,
-        typer.Option(metavar="STEPS,...", help="With --ahead. Default: by the data's step."),
-    ] = None,
-    calendar: Annotated[
-        str | None,
-        typer.Option(metavar="CYCLE,...", help="With --ahead: hour, day, week, year or none."),
-    ] = None,
-    interval: Annotated[
-        float | None,
-        typer.Option(metavar="SHARE", help="With --ahead: what an interval is to cover (0.9)."),
-    ] = None,
     force: Annotated[
         bool,
         typer.Option("--force", help="Change the deployment in DIR. Keys, scales and state stay."),
@@ -98,10 +83,7 @@ def deploy(
         lockstep=lockstep,
         deadline=deadline,
         personal=personal,
-        ahead=ahead,
-        seasons=seasons,
-        calendar=calendar,
-        interval=interval,
+        **picks,
     )
     _show(deployment.write_deployment(recipe, choices, out, force))
 

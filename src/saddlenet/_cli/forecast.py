@@ -38,37 +38,13 @@ def _flag(metavar: str, text: str) -> Any:
 @with_recipe(leave_out=_NOT_FOR_FORECASTS, network="expander")
 def forecast(
     recipe: "Recipe",
-    ahead: Annotated[
-        list[str] | None,
-        _flag("STEPS,...", "The horizons, in steps of the data or of --every: 1,24 or 1-6."),
-    ] = None,
+    picks: dict[str, Any],
     features: Annotated[
         list[str] | None, _flag("COL,...", "Further columns, known up to a forecast's origin.")
-    ] = None,
-    known: Annotated[
-        list[str] | None, _flag("COL,...", "Columns also known for the time that is forecast.")
-    ] = None,
-    seasons: Annotated[
-        str | None, _flag("STEPS,...", "Such as 24,168, or none. Default: by the data's step.")
     ] = None,
     lags: Annotated[
         str | None, _flag("STEPS,...", "The latest readings to use; 1 is the last. Default: 1-3.")
     ] = None,
-    calendar: Annotated[
-        str | None,
-        _flag("CYCLE,...", "Of hour, day, week and year, or none. Default: by the step."),
-    ] = None,
-    interval: Annotated[
-        float, _flag("SHARE", "How many readings the intervals should hold.")
-    ] = 0.9,
-    share_readings: Annotated[
-        bool,
-        typer.Option(
-            "--share-readings",
-            help="Use the neighbours' latest readings too. Readings then leave their site.",
-            rich_help_panel="Forecasts",
-        ),
-    ] = False,
     algorithm: Annotated[
         str | None,
         _flag("SPEC", "For the shared models. Default: adaptive-saddle-point:news=0.02."),
@@ -97,19 +73,14 @@ def forecast(
             list(recipe.files),
             {**recipe.table, "features": ",".join(features or ())},
             lambda sites: recipe._network(sites=sites),
-            ahead=ahead or 1,
-            known=",".join(known or ()),
             algorithm=algorithm,
             faults=recipe.faults,
             compress=recipe.compress,
             seed=recipe.seed,
             privacy=recipe.privacy,
             public_sample=recipe.public_sample,
-            seasons=seasons,
             lags=lags,
-            calendar=calendar,
-            interval=interval,
-            share_readings=share_readings,
+            **{"ahead": 1} | picks,
         )
         return ForecastJob(*posed)
 

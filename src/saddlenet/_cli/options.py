@@ -91,6 +91,41 @@ _FLAGS: dict[str, tuple[type, str, str, str]] = {
     "seed": (int, "S", _LEARNING, "Seeds everything random. Default: 0."),
     "no_regret": (bool, "", _LEARNING, "Skip the measures, and only learn."),
 }
+_FORECASTS = "Forecasts"
+# What a forecast is made from, for `forecast` and `deploy` alike.
+_FORECAST_FLAGS: dict[str, tuple[type, str, str, str]] = {
+    "ahead": (
+        list[str],
+        "STEPS,...",
+        _FORECASTS,
+        "The horizons, in steps of the data or of --every: 1,24 or 1-6.",
+    ),
+    "known": (
+        list[str],
+        "COL,...",
+        _FORECASTS,
+        "Columns also known for the time that is forecast.",
+    ),
+    "seasons": (
+        str,
+        "STEPS,...",
+        _FORECASTS,
+        "Such as 24,168, or none. Default: by the data's step.",
+    ),
+    "calendar": (
+        str,
+        "CYCLE,...",
+        _FORECASTS,
+        "Of hour, day, week and year, or none. Default: by the step.",
+    ),
+    "interval": (float, "SHARE", _FORECASTS, "How many readings an interval holds. Default: 0.9."),
+    "share_readings": (
+        bool,
+        "",
+        _FORECASTS,
+        "Use the neighbours' latest readings too. Readings then leave their site.",
+    ),
+}
 _KINDS: dict[Any, Any] = {False: bool, (): list[str]}  # a flag for a list may be repeated
 _TABLE_FLAGS = {
     option.name: (
@@ -127,6 +162,16 @@ _FILES = inspect.Parameter(
 )
 
 
+def _given(values: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
+    """Takes those flags out of `values`."""
+    taken = {name: values.pop(name) for name in names}
+    return {name: v for name, v in taken.items() if v not in (None, []) and v is not False}
+
+
+def _joined(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: ",".join(v) if isinstance(v, list) else v for name, v in values.items()}
+
+
 @overload
 def with_recipe(command: Command) -> Command: ...
 @overload
@@ -136,27 +181,29 @@ def with_recipe(
 ) -> Any:
     """Give a command the flags that say what to run on, as its argument `recipe`.
 
-    Where that argument has the default None, it is None when no such flag is given.
+    Where that argument has the default None, it is None when no such flag is given. A command
+    with the argument `picks` takes a forecast's flags too, and finds there those that are given.
     """
     if command is None:
         return functools.partial(with_recipe, leave_out=leave_out, **defaults)
     flags = {name: f for name, f in (_TABLE_FLAGS | _FLAGS).items() if name not in leave_out}
     own = dict(inspect.signature(command).parameters)
     optional = own.pop("recipe").default is None
+    picks = _FORECAST_FLAGS if own.pop("picks", None) else {}
 
     @functools.wraps(command)
     def wrapped(**values: Any) -> None:
         from saddlenet._base.formats import typed
         from saddlenet._session.recipe import Recipe
 
-        shared = {name: values.pop(name) for name in ("files", *flags)}
-        given = {name: v for name, v in shared.items() if v not in (None, []) and v is not False}
+        given = _given(values, ("files", *flags))
+        if picks:
+            values["picks"] = _joined(_given(values, picks))
         if optional and not given:
             return command(recipe=None, **values)
         if "scenario" in leave_out and "files" not in given:
             raise InputError("There is no file to read. Give at least one.")
-        table = {name: given.pop(name) for name in _TABLE_FLAGS if name in given}
-        table = {name: ",".join(v) if isinstance(v, list) else v for name, v in table.items()}
+        table = _joined({name: given.pop(name) for name in _TABLE_FLAGS if name in given})
         regret = not given.pop("no_regret", False)
         given = defaults | given | {"table": table, "regret": regret}
         command(recipe=typed(given, Recipe, "The flags"), **values)
@@ -164,7 +211,7 @@ def with_recipe(
     parameters = [
         _FILES,
         *(p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in own.values()),
-        *(_parameter(name, *flag) for name, flag in flags.items()),
+        *(_parameter(name, *flag) for name, flag in (picks | flags).items()),
     ]
     wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapped.__annotations__ = {p.name: p.annotation for p in parameters}

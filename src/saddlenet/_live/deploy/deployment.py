@@ -44,6 +44,7 @@ from saddlenet._live.transport.terms import difference, shared_terms
 from saddlenet._losses import Logistic, Squared, as_loss
 from saddlenet._networks import Network
 from saddlenet._networks.generators import GENERATORS
+from saddlenet._privacy.budget import as_budget
 from saddlenet._privacy.journal import require_same_terms
 from saddlenet._privacy.refusals import require_private
 from saddlenet._session.recipe import Recipe
@@ -95,6 +96,8 @@ def write_deployment(recipe: Recipe, choices: Choices, out: Path, force: bool) -
     """Write the folders. Configs that would not change are left as they are."""
     import_zmq()
     require_free(out, force)
+    if not as_budget(recipe.privacy):
+        recipe = dataclasses.replace(recipe, privacy=None)
     given, earlier = _given_addresses(choices.addresses), Earlier(out)
     flags = {k: v for k, v in (vars(choices) | dict(recipe.table)).items() if v is not None}
     if recipe.privacy is not None:
