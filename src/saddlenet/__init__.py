@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from saddlenet._forecast.api import forecast
     from saddlenet._forecast.result import Forecast
     from saddlenet._live.agent import Agent
-    from saddlenet._live.deploy.api import deploy
+    from saddlenet._live.deploy.folders import deploy
     from saddlenet._live.survey import status
     from saddlenet._losses import Hinge, Huber, Logistic, Loss, Squared
     from saddlenet._networks import Network
@@ -67,7 +67,7 @@ _HOMES = {
     "_session.learner": ["Learner"],
     "_engine.faults": ["Faults"],
     "_live.agent": ["Agent"],
-    "_live.deploy.api": ["deploy"],
+    "_live.deploy.folders": ["deploy"],
     "_live.survey": ["status"],
     "_streams.base": ["Stream"],
     "_streams.adversaries": ["Adversary"],

@@ -10,7 +10,7 @@ from saddlenet._base.errors import listed
 from saddlenet._cli.options import with_recipe
 
 if TYPE_CHECKING:
-    from saddlenet._live.deploy.deployment import Deployed, Deployment
+    from saddlenet._live.deploy.folders import SiteFolder, Written
     from saddlenet._session.recipe import Recipe
 
 _SIMULATED: tuple[str, ...] = ("scenario", "rounds", "agents", "deal", "skew", "faults", "start")
@@ -18,7 +18,7 @@ _SIMULATED += ("path", "no_regret")
 _SHOWN = 20
 
 
-@with_recipe(leave_out=_SIMULATED)
+@with_recipe(leave_out=_SIMULATED, network="")
 def deploy(
     recipe: "Recipe",
     picks: dict[str, object],
@@ -71,9 +71,12 @@ def deploy(
 
     FILE is a sample of rows, which fixes the columns and their scales, or a header line alone.
     """
-    from saddlenet._live.deploy import deployment
+    from saddlenet._live.deploy.folders import write_folders
+    from saddlenet._live.deploy.sample import Request
 
-    choices = deployment.Choices(
+    request = Request(
+        recipe,
+        picks,
         algorithm=algorithm,
         addresses=address or (),
         public_keys=public_key or (),
@@ -83,12 +86,11 @@ def deploy(
         lockstep=lockstep,
         deadline=deadline,
         personal=personal,
-        **picks,
     )
-    _show(deployment.write_deployment(recipe, choices, out, force))
+    _show(write_folders(request, out, force))
 
 
-def _show(done: "Deployment") -> None:
+def _show(done: "Written") -> None:
     first = done.sites[0].config
     method, clock = first.method, first.clock
     print(f"Sites: {len(done.sites)}. Algorithm: {method.algorithm}. Weights: {method.dimension}.")
@@ -116,11 +118,11 @@ def _show(done: "Deployment") -> None:
     which = "new site" if changed or unchanged else "site"
     _list(
         f"Give each {which} its own folder, which holds its secret key, and run there:",
-        [site for site in new if site.has_secret],
+        [site for site in new if site.keys.secret],
     )
     _list(
         "These sites have their own keys. Put each one's agent.toml beside them, and run there:",
-        [site for site in new if not site.has_secret],
+        [site for site in new if not site.keys.secret],
     )
     _list("Changed configs. Hand each to its site and restart that agent, one at a time:", changed)
     if unchanged:
@@ -129,7 +131,7 @@ def _show(done: "Deployment") -> None:
         print(f"Left: {listed(done.left)}. Stop those agents, and move their folders away.")
 
 
-def _list(title: str, sites: "list[Deployed]") -> None:
+def _list(title: str, sites: "list[SiteFolder]") -> None:
     if sites:
         print(title)
     for site in sites[: None if sites[:1] and sites[0].change == "changed" else _SHOWN]:

@@ -16,7 +16,7 @@ def keygen(
     Hand DIR/public.key to `saddlenet deploy --public-key`, and put the agent.toml that comes back
     in DIR. A secret key that is there already stays.
     """
-    from saddlenet._live.deploy.site_keys import PUBLIC_KEY, make_pair
+    from saddlenet._live.keys import PUBLIC_KEY, make_pair
 
     public = make_pair(folder)
     print(f"The secret key is in {folder / 'secret.key'}. It stays on this machine.")

@@ -4,20 +4,20 @@ import dataclasses
 import ipaddress
 import math
 import re
+import textwrap
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from saddlenet._algorithms import as_algorithm
 from saddlenet._algorithms.migration import upgraded_constants
 from saddlenet._base.errors import InputError
 from saddlenet._base.formats import Format, typed
-from saddlenet._base.storage import Arrays, Header
+from saddlenet._base.storage import Arrays, Header, write_atomically
 from saddlenet._data.rules.clock import Clock
-from saddlenet._engine.compression import as_compression
+from saddlenet._engine.compression import Compression, as_compression
 from saddlenet._engine.program import Program, build_program
-from saddlenet._live.keys import is_key
+from saddlenet._live.keys import SECRET_KEY, is_key
 from saddlenet._privacy.mechanism import Mechanism
 from saddlenet._tasks.forecasting.outline import Outline
 
@@ -27,9 +27,23 @@ def _with_the_default_redesigned(values: Header, _: Arrays) -> None:
     method["constants"] = upgraded_constants(method["constants"], method["loss"], method["agents"])
 
 
-FORMAT = Format("agent config", {2: [_with_the_default_redesigned]})
+def _with_what_deploy_was_told(values: Header, _: Arrays) -> None:
+    """The default network was a cycle. Any other must be named again when its sites change."""
+    is_cycle = len(values.get("neighbours", ())) == min(2, values["method"]["agents"] - 1)
+    time = values.get("clock", {}).get("columns", [])
+    values["deployed"] = {"network": "cycle" if is_cycle else "", "time": time}
+
+
+FORMAT = Format(
+    "agent config", {2: [_with_the_default_redesigned], 3: [_with_what_deploy_was_told]}
+)
 CONFIG_NAME = "agent.toml"
 LOOPBACK = "127.0.0.1"
+_PREAMBLE = """\
+One site's agent: saddlenet agent agent.toml
+Addresses, times and [input] are this site's to edit. [method], [columns] and the clock's
+start, every, binned and open must be the same at all sites.
+"""
 _ADDRESS = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\]):([0-9]{1,5})", re.ASCII)
 
 
@@ -79,6 +93,14 @@ class InputSettings:
 
 
 @dataclass(frozen=True)
+class Deployed:
+    """What `deploy` was told, for when it is run again. No agent reads it."""
+
+    network: str = ""  # its generator, if it has one
+    time: tuple[str, ...] = ()  # the sample's columns, which a site may call otherwise
+
+
+@dataclass(frozen=True)
 class Shared:
     """What all sites run."""
 
@@ -90,13 +112,18 @@ class Shared:
     intercept: bool
     sparse: bool
     scale: float  # divergence is judged by it
-    constants: dict[str, Any]
+    constants: Header
     horizon: int = 0  # the --horizon that the constants were worked out for, if any
     compress: str = ""
 
     @classmethod
     def of(
-        cls, program: Program, agents: int, scale: float, horizon: int = 0, compress: Any = None
+        cls,
+        program: Program,
+        agents: int,
+        scale: float,
+        horizon: int = 0,
+        compress: str | Compression | None = None,
     ) -> "Shared":
         constants = {k: v for k, v in program.stored_constants.items() if v is not None}
         specs = program.algorithm.spec, program.loss.spec, program.domain.spec
@@ -106,8 +133,13 @@ class Shared:
 
     def program(self) -> Program:
         parts = self.algorithm, self.loss, self.domain, self.dimension
-        shape: dict[str, Any] = {"intercept": self.intercept, "sparse": self.sparse}
-        return build_program(*parts, constants=self.constants, lossy=True, **shape)
+        return build_program(
+            *parts,
+            constants=self.constants,
+            lossy=True,
+            intercept=self.intercept,
+            sparse=self.sparse,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,7 +148,7 @@ class Config:
 
     site: str
     listen: str
-    secret_key: str = "secret.key"
+    secret_key: str = SECRET_KEY
     public_key: str = ""  # where the site made its own pair
     state: str = "state"
     lockstep: bool = False
@@ -140,9 +172,10 @@ class Config:
     neighbours: tuple[Link, ...] = ()
     clock: Clock = field(default_factory=Clock)
     method: Shared
-    columns: dict[str, Any] = field(default_factory=dict)  # the table's Schema
+    columns: Header = field(default_factory=dict)  # the table's Schema
     privacy: tuple[Mechanism, ...] = ()  # for each of its models
     forecast: Outline | None = None
+    deployed: Deployed = field(default_factory=Deployed)
 
     def __post_init__(self) -> None:
         require_address("listen", self.listen)
@@ -152,8 +185,6 @@ class Config:
         for key, least in (("stale_after", 0), ("absurd_beyond", 1), ("largest_model", 1)):
             if not (value := getattr(self, key)) >= least:
                 raise InputError(f"{key} is {value}, but it must be at least {least}, or inf.")
-        if self.forecast and (self.forecast.known or self.forecast.share_readings):
-            raise InputError("Live agents take neither known nor share_readings under [forecast].")
         names = [self.site, *(link.site for link in self.neighbours)]
         if twice := [name for name in names if names.count(name) > 1]:
             raise InputError(f"Two agents have the id {twice[0]!r}. Each site needs its own name.")
@@ -166,17 +197,29 @@ class Config:
                 "the network, run `saddlenet deploy` again."
             )
 
-    def to_toml(self) -> str:
-        import tomli_w
+    @classmethod
+    def unplaced(cls, method: Shared) -> "Config":
+        """Of a site that has no name, address or links yet."""
+        return cls(site="", listen=f"{LOOPBACK}:0", own_weight=1.0, method=method)
 
-        return tomli_w.dumps(self.to_json())
-
-    def to_json(self) -> dict[str, Any]:
-        def given(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    def to_json(self) -> Header:
+        def given(items: list[tuple[str, object]]) -> Header:
             return {name: value for name, value in items if value is not None}
 
         values = dataclasses.asdict(self, dict_factory=given)
         return FORMAT.stamped({k: v for k, v in values.items() if v or k != "privacy"})
+
+
+def write_config(folder: Path, config: Config, notice: str = "") -> Path:
+    """`notice` is for the site's owner, who may never see what `deploy` printed."""
+    import tomli_w
+
+    lines = [*_PREAMBLE.splitlines(), *textwrap.wrap(notice, 96, break_on_hyphens=False)]
+    comments = "".join(f"# {line}\n" for line in lines)
+    write_atomically(
+        folder / CONFIG_NAME, f"{comments}\n{tomli_w.dumps(config.to_json())}".encode()
+    )
+    return folder / CONFIG_NAME
 
 
 def read_config(path: Path) -> Config:

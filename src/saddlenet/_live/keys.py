@@ -2,11 +2,14 @@
 
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
 from saddlenet._base.errors import InputError, warn
+from saddlenet._base.storage import write_atomically
 
+SECRET_KEY, PUBLIC_KEY = "secret.key", "public.key"
 TOKEN_VARIABLE = "SADDLENET_TOKEN"
 _KEY = re.compile(r"[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}")  # 32 bytes in Z85
 
@@ -47,13 +50,13 @@ def require_pair(path: Path, secret: str, public: str) -> None:
         )
 
 
-def write_secret(path: Path, secret: str) -> None:
+def _write_secret(path: Path, secret: str) -> None:
     path.unlink(missing_ok=True)
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
         file.write(secret + "\n")
 
 
-def read_key(path: Path, half: str, *, if_unreadable: str, if_no_key: str) -> str:
+def _read_key(path: Path, half: str, *, if_unreadable: str, if_no_key: str) -> str:
     """`half` is "secret" or "public", and the last two are remedies."""
     try:
         key = path.read_text("utf-8-sig", "replace").strip()
@@ -67,7 +70,7 @@ def read_key(path: Path, half: str, *, if_unreadable: str, if_no_key: str) -> st
 
 
 def read_secret(path: Path) -> str:
-    secret = read_key(
+    secret = _read_key(
         path,
         "secret",
         if_unreadable="Copy the site's whole folder, or put agent.toml in the one that "
@@ -77,6 +80,46 @@ def read_secret(path: Path) -> str:
     if path.stat().st_mode & 0o077:
         warn(f"Other users of this machine can open {path}. Run: chmod 600 {path}")
     return secret
+
+
+def read_public(path: Path) -> str:
+    if path.name == SECRET_KEY:
+        raise InputError(f"{path} is the secret half, which stays at its site. Give {PUBLIC_KEY}.")
+    return _read_key(
+        path,
+        "public",
+        if_unreadable=f"Give the {PUBLIC_KEY} that `saddlenet keygen` wrote, or its 40 characters "
+        "in single quotes.",
+        if_no_key="Give the file that `saddlenet keygen` wrote.",
+    )
+
+
+@dataclass(frozen=True)
+class KeyPair:
+    public: str
+    secret: str | None = None  # None where only the site has it
+
+    @classmethod
+    def of(cls, secret: str) -> "KeyPair":
+        return cls(public_of(secret), secret)
+
+    def write(self, folder: Path) -> None:
+        path = folder / SECRET_KEY
+        if self.secret is None:
+            write_atomically(folder / PUBLIC_KEY, f"{self.public}\n".encode())
+            if path.exists() and public_of(read_secret(path)) != self.public:
+                path.replace(path.with_suffix(".key.old"))  # or a copy would replace the site's own
+        elif not path.exists():
+            _write_secret(path, self.secret)
+
+
+def make_pair(folder: Path) -> str:
+    """For `saddlenet keygen`. A secret key that is there stays. Returns the public key."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    if not (path := folder / SECRET_KEY).exists():
+        _write_secret(path, new_secret())
+    KeyPair(public := public_of(read_secret(path))).write(folder)
+    return public
 
 
 def given_token() -> str:

@@ -5,6 +5,7 @@ its memory. So between two spans the session is what it would be in a local run.
 """
 
 import contextlib
+import dataclasses
 import math
 import os
 import selectors
@@ -23,10 +24,9 @@ from saddlenet._base.storage import pack, prefixed, under, unpack
 from saddlenet._base.types import Floats
 from saddlenet._engine.engine import DIVERGENCE
 from saddlenet._engine.links.compressed import CompressedLinks
-from saddlenet._live.config import LOOPBACK, Config, Shared
-from saddlenet._live.deploy.network_configs import require_live, site_configs, write_config
-from saddlenet._live.deploy.site_keys import KeyPair
-from saddlenet._live.keys import import_zmq, new_secret
+from saddlenet._live.config import LOOPBACK, Config, Shared, write_config
+from saddlenet._live.deploy.sites import require_live, site_configs
+from saddlenet._live.keys import KeyPair, import_zmq, new_secret
 from saddlenet._session.session import Session
 from saddlenet._streams.adversaries import AdversaryStream
 from saddlenet._streams.chunk import Chunk
@@ -55,7 +55,8 @@ def rehearse(session: Session, until: int | None, every: int | None) -> Generato
         range(len(pairs)),
         engine.block.wiring.seed,
     )
-    sites = site_configs(network, addresses, keys, numbers, method=method, seed=seed, **shared)
+    common = dataclasses.replace(Config.unplaced(method), seed=seed, **shared)
+    sites = site_configs(common, network, addresses, keys, numbers)
     with contextlib.ExitStack() as processes:
         folder = Path(processes.enter_context(tempfile.TemporaryDirectory(prefix="saddlenet-")))
         cast = []

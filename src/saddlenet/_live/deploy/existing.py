@@ -1,22 +1,41 @@
 """The deployment that `deploy --force` finds in its folder, and what a new one keeps of it.
 
 A checkpoint fits only the scales, clock and constants that it was learned with. So they stay, even
-where a new sample or a new network would give others, unless a flag asks for a change.
+where a new sample or a new network would give others, unless a flag asks for a change. So do the
+budget, the network, and what each site has set for itself.
 """
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from saddlenet._base.errors import InputError, warn
 from saddlenet._data.rules.clock import Clock
 from saddlenet._data.rules.schema import Column, Schema
 from saddlenet._live.config import CONFIG_NAME, Config, Link, Shared, read_config
-from saddlenet._live.deploy.sample import Sample
+from saddlenet._live.deploy.sample import Request, Sample
+from saddlenet._live.transport.terms import clock_terms
+from saddlenet._privacy.budget import DEFAULT
+
+_INPUT_FLAGS = {"path": "input", "site_column": "site"}  # where a setting's flag has another name
+_OWN_SETTINGS: tuple[str, ...] = (
+    "secret_key",
+    "state",
+    "lockstep",
+    "deadline",
+    "personal",
+    "joins",
+)
+_OWN_SETTINGS += ("checkpoint_every", "report_every", "stale_after", "late_within", "largest_model")
+_OWN_SETTINGS += ("absurd_beyond",)
 
 
-class Earlier:
+class Existing:
+    """It is empty where the folder holds no deployment."""
+
     def __init__(self, out: Path) -> None:
+        self.out = out
         self.configs: dict[str, Config] = {}
         self.folders: dict[str, Path] = {}
         for path in sorted(out.glob(f"*/{CONFIG_NAME}")):
@@ -35,8 +54,15 @@ class Earlier:
     def __contains__(self, site: str) -> bool:
         return site in self.configs or site in self.links
 
-    def among(self, sites: Sequence[str]) -> list[Config]:
-        return [self.configs[site] for site in sites if site in self.configs]
+    @cached_property
+    def members(self) -> list[Config]:
+        """Less the sites that have left, whose folders may still be there."""
+        linked = {site: {to.site for to in each.neighbours} for site, each in self.configs.items()}
+        return [
+            config
+            for site, config in self.configs.items()
+            if all(site in linked.get(neighbour, [site]) for neighbour in linked[site])
+        ]
 
     def addresses(self, site: str) -> list[str]:
         own = [self.configs[site].listen] if site in self.configs else []
@@ -49,52 +75,76 @@ class Earlier:
         fresh = iter(range(max(known.values(), default=-1) + 1, 2**31))
         return [known[site] if site in known else next(fresh) for site in sites]
 
-    def left(self, sites: Sequence[str]) -> list[str]:
-        linked = {link.site for config in self.among(sites) for link in config.neighbours}
-        return sorted(linked.difference(sites))
+    def left(self, sites: Collection[str]) -> list[str]:
+        remaining = (self.configs[site] for site in sites if site in self.configs)
+        return sorted({link.site for each in remaining for link in each.neighbours} - set(sites))
+
+    def completed(self, request: Request) -> Request:
+        """With the budget that it leaves unsaid: the deployment's own, or the default."""
+        if (recipe := request.recipe).privacy is not None:
+            return request
+        if not any(config.privacy for config in self.members):
+            return request
+        if not all(config.privacy for config in self.members):
+            raise InputError(
+                f"The sites in {self.out} are open: a neighbour can work out their rows. Say "
+                "which they are to be. With --privacy off they go on as they are. With --privacy "
+                f"{DEFAULT} they are private from now on, and start their learning afresh."
+            )
+        spec = self.members[0].privacy[0].spec if self.members else DEFAULT
+        return dataclasses.replace(request, recipe=dataclasses.replace(recipe, privacy=spec))
+
+    def has_time(self, clock: Clock) -> bool:
+        """Whether it was deployed with these time columns, whatever its sites call them now."""
+        return any(config.deployed.time == clock.columns for config in self.members)
 
 
-def kept_sample(sample: Sample, old: Config, flags: Mapping[str, object]) -> Sample:
-    """With the old scales and clock, if it has the same columns. `flags` are those given."""
-    before, schema = Schema.from_json(old.columns), sample.schema
-    if sample.privacy and not old.privacy:  # the old scales came from rows that may be private
-        return sample
-    if sample.privacy and old.forecast and "ahead" not in flags:  # its units fit no other task
-        return sample
+def kept_sample(sample: Sample, old: Config, request: Request, same_time: bool) -> Sample:
+    """With the old clock and scales, as far as they fit the same columns."""
+    if same_time and (clock := _kept_clock(sample.clock, old.clock, request)):
+        rounds = old.sample_rounds if clock.start == old.clock.start else sample.rounds
+        sample = dataclasses.replace(sample, clock=clock, rounds=rounds)
+    before, schema, given = Schema.from_json(old.columns), sample.schema, request.given
     was, now = ([each.title for each in (s.target, *s.features)] for s in (before, schema))
-    if was != now or flags.get("warmup", before.warmup) != before.warmup:
+    # An open deployment's scales came from rows that may be private.
+    same_kind = (schema.public, bool(request.picks)) == (before.public, bool(old.forecast))
+    if not same_kind or was != now or given.get("warmup", before.warmup) != before.warmup:
         return sample
-    features = tuple(map(_scaled_as, schema.features, before.features))
     schema = dataclasses.replace(
         schema,
         target=_scaled_as(schema.target, before.target),
-        features=features,
+        features=tuple(map(_scaled_as, schema.features, before.features)),
         warmup=before.warmup,
         indices=before.indices,
-        rules=schema.rules if flags.keys() & {"decimal", "missing"} else before.rules,
+        rules=schema.rules if given.keys() & {"decimal", "missing"} else before.rules,
     )
-    clock = _kept_clock(sample.clock, old.clock, flags)
-    rounds = old.sample_rounds if clock == old.clock else sample.rounds
     privacy = tuple(
         dataclasses.replace(old.privacy[0], spec=new.spec, feeds=new.feeds)
         for new in sample.privacy
     )
-    return dataclasses.replace(
-        sample, schema=schema, clock=clock, scale=old.method.scale, rounds=rounds, privacy=privacy
-    )
+    return dataclasses.replace(sample, schema=schema, scale=old.method.scale, privacy=privacy)
+
+
+def kept_mechanisms(sample: Sample, old: Config) -> Sample:
+    """Those of the same forecasts stay, whatever the new public sample."""
+    if not (sample.privacy and old.privacy and sample.outline == old.forecast):
+        return sample
+    spec = sample.privacy[0].spec
+    privacy = tuple(dataclasses.replace(each, spec=spec) for each in old.privacy)
+    return dataclasses.replace(sample, privacy=privacy)
 
 
 def _scaled_as(column: Column, old: Column) -> Column:
     return dataclasses.replace(column, mean=old.mean, scale=old.scale, categories=old.categories)
 
 
-def _kept_clock(clock: Clock, old: Clock, flags: Mapping[str, object]) -> Clock:
-    if bool(clock.columns) != bool(old.columns):
-        return clock
-    if "every" in flags and (clock.length, True) != (old.length, old.binned):
-        return clock
-    start = clock.start if "first_time" in flags else old.start
-    return dataclasses.replace(clock, start=start, every=old.every, binned=old.binned)
+def _kept_clock(clock: Clock, old: Clock, request: Request) -> Clock | None:
+    if request.options.every and (clock.length, True) != (old.length, old.binned):
+        return None
+    start = request.first_time or old.start
+    return dataclasses.replace(
+        clock, start=start, every=old.every, binned=old.binned, open=old.open
+    )
 
 
 def kept_method(method: Shared, old: Shared) -> Shared:
@@ -105,34 +155,27 @@ def kept_method(method: Shared, old: Shared) -> Shared:
 
 
 def with_own_edits(
-    new: Config, old: Config, moved: set[str], flags: Mapping[str, object]
+    new: Config, old: Config, request: Request, moved: Collection[str], same_time: bool
 ) -> Config:
     """What a site may set for itself stays. `moved` are the sites that have new addresses."""
+    given, clock = request.given, new.clock
     known = {link.site: link.address for link in old.neighbours if link.site not in moved}
     links = (
         dataclasses.replace(to, address=known.get(to.site, to.address)) for to in new.neighbours
     )
-    given = {
-        name: value for name, value in vars(new.input).items() if _INPUT.get(name, name) in flags
-    }
-    clock = new.clock
-    if (clock.start, clock.every, clock.binned) == (
-        old.clock.start,
-        old.clock.every,
-        old.clock.binned,
-    ):
-        written = {
-            name: getattr(clock, name) for name in ("date_format", "timezone") if name in flags
-        }
+    stated = {k: v for k, v in vars(new.input).items() if _INPUT_FLAGS.get(k, k) in given}
+    if same_time and clock_terms(clock) == clock_terms(old.clock):
+        names = {"date_format": "date_format", "timezone": "timezone", "time_parts": "parts"}
+        written = {name: getattr(clock, name) for flag, name in names.items() if flag in given}
         clock = dataclasses.replace(old.clock, **written)
-    own = {name: getattr(old, name) for name in _OWN_SETTINGS if name not in flags}
-    own["start_deadline"] = max(old.start_deadline, new.deadline if "deadline" in flags else 0)
+    own = {name: getattr(old, name) for name in _OWN_SETTINGS if name not in given}
+    own["start_deadline"] = max(old.start_deadline, request.deadline or 0)
     return dataclasses.replace(
         new,
         **own,
         listen=new.listen if new.site in moved else old.listen,
         neighbours=tuple(links),
-        input=dataclasses.replace(old.input, **given),
+        input=dataclasses.replace(old.input, **stated),
         clock=clock,
     )
 
@@ -142,19 +185,3 @@ def differs(new: Config, old: Config) -> bool:
     method = dataclasses.replace(new.method, agents=old.method.agents)
     same = dataclasses.replace(new, method=method, number=old.number, columns=old.columns)
     return same != old or Schema.from_json(new.columns) != Schema.from_json(old.columns)
-
-
-_INPUT = {"path": "input", "site_column": "site"}  # the flags that set them
-_OWN_SETTINGS = (
-    "secret_key",
-    "state",
-    "lockstep",
-    "deadline",
-    "checkpoint_every",
-    "report_every",
-    "stale_after",
-    "absurd_beyond",
-    "largest_model",
-    "personal",
-    "joins",
-)

@@ -4,10 +4,11 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Any
 
 from saddlenet._base.errors import listed
 from saddlenet._base.specs import Component
+from saddlenet._base.storage import Header
+from saddlenet._data.rules.clock import Clock
 from saddlenet._data.rules.schema import Schema
 from saddlenet._engine.program import Program
 from saddlenet._live.config import Config
@@ -16,9 +17,9 @@ from saddlenet._live.transport.wire import printable
 _SPELLED_OUT = 200  # characters of a term; a longer one travels as a digest
 
 
-def shared_terms(config: Config, program: Program) -> dict[str, Any]:
+def shared_terms(config: Config, program: Program) -> Header:
     """By the names that a refusal gives them, the most telling first."""
-    terms: dict[str, Any] = {"privacy budget": config.privacy[0].spec if config.privacy else None}
+    terms: Header = {"privacy budget": config.privacy[0].spec if config.privacy else None}
     if config.columns:
         schema = Schema.from_json(config.columns)
         columns = (schema.target, *schema.features)
@@ -40,18 +41,24 @@ def shared_terms(config: Config, program: Program) -> dict[str, Any]:
         "dimension": program.dimension,
         "forecasts": config.forecast and _short(dataclasses.asdict(config.forecast)),
         "compression": config.method.compress or None,
-        "clock": _short([clock.start, clock.every, clock.binned]),
+        "clock": _short(clock_terms(clock)),
         "constants": _short(config.method.constants),
         "message fields": _short([plan.message.shapes, plan.link_message.shapes]),
     }
 
 
-def link_terms(sender: str, receiver: str) -> dict[str, Any]:
+def clock_terms(clock: Clock) -> list[object]:
+    """What says when each round is. Closed times are on the wall clock of a zone."""
+    closing = [list(clock.open), clock.timezone] if clock.open else []
+    return [clock.start, clock.every, clock.binned, *closing]
+
+
+def link_terms(sender: str, receiver: str) -> Header:
     return {"sender's id": sender, "receiver's id": receiver}
 
 
 def difference(
-    ours: Mapping[str, Any], theirs: Mapping[str, Any], we: str, they: str
+    ours: Mapping[str, object], theirs: Mapping[str, object], we: str, they: str
 ) -> str | None:
     for name, own in ours.items():
         if (other := theirs.get(name)) == own:
@@ -75,7 +82,7 @@ def _spelled(part: Component) -> str:
     return _digested(f"{part.name}:{options}" if "=" in options else part.name)
 
 
-def _short(value: Any) -> str:
+def _short(value: object) -> str:
     return _digested(json.dumps(value, sort_keys=True, ensure_ascii=False))
 
 

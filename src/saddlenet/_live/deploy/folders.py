@@ -1,0 +1,249 @@
+"""Each site's folder, from a request: for the command, and for `saddlenet.deploy` in Python.
+
+All is worked out and checked first, so a refusal leaves the folders as they were.
+"""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from saddlenet._algorithms import as_algorithm
+from saddlenet._base.errors import InputError, require_count, unknown, warn
+from saddlenet._base.formats import typed
+from saddlenet._base.storage import Header, claim_folder, require_free
+from saddlenet._data.files import TableOptions
+from saddlenet._engine.compression import as_compression
+from saddlenet._engine.program import Program, build_program
+from saddlenet._live.config import (
+    CONFIG_NAME,
+    Config,
+    Deployed,
+    InputSettings,
+    Shared,
+    write_config,
+)
+from saddlenet._live.deploy import sites
+from saddlenet._live.deploy.existing import (
+    Existing,
+    differs,
+    kept_mechanisms,
+    kept_method,
+    kept_sample,
+    with_own_edits,
+)
+from saddlenet._live.deploy.sample import PICKS, Request, Sample, read_sample, with_outline
+from saddlenet._live.keys import KeyPair, import_zmq
+from saddlenet._live.site.privacy import release_terms
+from saddlenet._live.transport.terms import difference, shared_terms
+from saddlenet._losses import Logistic, Squared, as_loss
+from saddlenet._networks import Network
+from saddlenet._privacy.journal import require_same_terms
+from saddlenet._privacy.refusals import require_private
+from saddlenet._session.recipe import Recipe
+
+Place = str | os.PathLike[str]
+_OF_RECIPE = {"network", "positions", "largest_part", "link_ends", "directed", "weights", "seed"}
+_OF_RECIPE |= {"compress", "loss", "domain", "horizon", "privacy", "public_sample"}
+_NOT_DEPLOYED = {"agents", "deal", "skew", "seed", "recipe", "picks"}
+_UNREPAIRED = ("saddle-point", "gradient-tracking")
+
+
+@dataclass(frozen=True)
+class SiteFolder:
+    config: Config
+    path: Path  # of the config
+    keys: KeyPair
+    change: Literal["new", "changed", "unchanged"]
+
+
+@dataclass(frozen=True)
+class Written:
+    sites: list[SiteFolder]
+    left: list[str]
+    breach: str | None  # why the checkpoints of the existing deployment no longer fit
+
+
+def deploy(
+    sample: Place | Sequence[Place],
+    out: Place,
+    *,
+    addresses: Mapping[str, str] | None = None,
+    public_keys: Mapping[str, Place] | None = None,
+    force: bool = False,
+    **flags: object,
+) -> dict[str, Path]:
+    """Write a folder with a config and a key for each site of a live network.
+
+    The sites are private and personal, unless `privacy="off"` or `personal=False`. Each config
+    opens by saying what will leave its site.
+
+    Args:
+        sample: One or more files of rows, which fix the columns and the clock.
+        out: Where the sites' folders go.
+        addresses: "HOST" or "HOST:PORT" for each site. By default all are on loopback.
+        public_keys: For each site that made its own key pair, the public key or its file.
+        force: Change the deployment that is in `out`. Keys, links and learning stay.
+        **flags: The other flags of `saddlenet deploy`, such as `target="y"` or `ahead=(1, 24)`.
+
+    Returns:
+        The path of each site's config, for `Agent`.
+
+    Example:
+        >>> _ = open("sample.csv", "w").write("site,x,y\\nnorth,1,2\\nsouth,2,4\\n")
+        >>> sn.deploy("sample.csv", "sites", site="site", target="y")["north"].as_posix()
+        'sites/north/agent.toml'
+    """
+    own, table = (
+        {each.name for each in dataclasses.fields(kind)} - _NOT_DEPLOYED
+        for kind in (Request, TableOptions)
+    )
+    for name in flags.keys() - (known := own | table | PICKS | _OF_RECIPE):
+        raise unknown("flag", name, sorted(known))
+
+    def among(names: set[str]) -> Header:
+        given = ((name, flags[name]) for name in names if flags.get(name) is not None)
+        return {name: os.fspath(v) if isinstance(v, os.PathLike) else v for name, v in given}
+
+    files = [sample] if isinstance(sample, str | os.PathLike) else sample
+    values = {"files": list(map(os.fspath, files)), "table": among(table), "network": ""}
+    request = Request(
+        typed(values | among(_OF_RECIPE), Recipe, "deploy"),
+        {name: pick for name, pick in among(PICKS).items() if pick is not False},
+        addresses=[f"{site}={address}" for site, address in (addresses or {}).items()],
+        public_keys=[f"{site}={key}" for site, key in (public_keys or {}).items()],
+        **among(own),
+    )
+    done = write_folders(request, Path(out), force)
+    if done.breach:
+        warn(f"The sites must start afresh, since {done.breach}")
+    return {site.config.site: site.path for site in done.sites}
+
+
+def write_folders(request: Request, out: Path, force: bool) -> Written:
+    """Configs that would not change are left as they are."""
+    import_zmq()
+    require_free(out, force)
+    existing = Existing(out)
+    request = existing.completed(request)
+    request.check()
+    sample = read_sample(request)
+    network, generator = sites.site_network(request, sample.sites, existing)
+    old = next((existing.configs[s] for s in network.names if s in existing.configs), None)
+    same_time = existing.has_time(sample.clock)
+    sample = kept_sample(sample, old, request, same_time) if old else sample
+    if request.picks:
+        sample = with_outline(sample, request)
+        sample = kept_mechanisms(sample, old) if old else sample
+    shared = _shared(request, sample, network, old)
+    breach = old and difference(_terms(shared), _terms(old), "this deployment", "the last")
+    deployed = Deployed(generator, sample.clock.columns)
+    shared = dataclasses.replace(shared, deployed=deployed, joins=bool(old and not breach))
+    folders = _site_folders(request, shared, network, existing)
+    claim_folder(out, force)
+    for site in folders:
+        site.path.parent.mkdir(0o700, exist_ok=True)
+        site.keys.write(site.path.parent)
+        if site.change != "unchanged":
+            write_config(site.path.parent, site.config)
+    algorithm = as_algorithm(shared.method.algorithm).name
+    if (left := existing.left(network.names)) and algorithm in _UNREPAIRED:
+        warn(
+            f"{algorithm} keeps only a sum over its links, so a site that leaves biases the "
+            "others for good. adaptive-saddle-point and damped-saddle-point do not."
+        )
+    return Written(folders, left, breach or None)
+
+
+def _shared(request: Request, sample: Sample, network: Network, old: Config | None) -> Config:
+    """What every site's config has."""
+    recipe, options, program = request.recipe, request.options, _program(request, sample, network)
+    method = Shared.of(program, network.agents, sample.scale, recipe.horizon or 0, recipe.compress)
+    if old and bool(old.privacy) == bool(sample.privacy):
+        method = kept_method(method, old.method)
+    settings: Header = {"personal": False, "lockstep": False, "deadline": Config.deadline}
+    settings |= {name: getattr(old, name) for name in settings if old}
+    settings |= {name: request.given[name] for name in settings if name in request.given}
+    return dataclasses.replace(
+        Config.unplaced(method),
+        **settings,
+        start_deadline=max(Config.start_deadline, settings["deadline"]),
+        aggregate=options.aggregate or "",
+        absent=options.absent or "",
+        sample_rounds=sample.rounds,
+        seed=recipe.seed % 2**63 or (old.seed if old else 0),
+        input=InputSettings(
+            request.input or InputSettings.path,
+            ",".join(options.site),
+            options.delimiter or "",
+            options.decimal or "",
+            options.encoding or InputSettings.encoding,
+            options.missing,
+            options.columns,
+        ),
+        clock=sample.clock,
+        columns=sample.schema.to_json(),
+        privacy=sample.privacy,
+        forecast=sample.outline,
+    )
+
+
+def _program(request: Request, sample: Sample, network: Network) -> Program:
+    recipe, algorithm, schema = request.recipe, as_algorithm(request.algorithm), sample.schema
+    if algorithm.pooled:
+        raise InputError(f"{algorithm.name} sees all sites' rows, so no agent can run it.")
+    sites.require_live(network, algorithm)
+    loss = as_loss(recipe.loss) if recipe.loss else Logistic() if schema.labels else Squared()
+    if sample.privacy:
+        require_private(algorithm, loss)
+    if recipe.horizon is not None:
+        require_count("--horizon", recipe.horizon)
+    setting: Header = {"horizon": recipe.horizon, "lossy": True}
+    setting["compress"] = as_compression(recipe.compress)
+    if sample.outline:
+        return sample.outline.program(network, request.algorithm, **setting)
+    setting |= {"network": network, "intercept": True, "opening": lambda: sample.opening}
+    program = build_program(algorithm, loss, recipe.domain, schema.dimension, **setting)
+    program.blueprint  # noqa: B018  (it refuses a domain of the wrong size)
+    return program
+
+
+def _terms(config: Config) -> Header:
+    return shared_terms(config, config.method.program())
+
+
+def _site_folders(
+    request: Request, shared: Config, network: Network, existing: Existing
+) -> list[SiteFolder]:
+    names, same_time = network.names, existing.has_time(shared.clock)
+    folders = sites.site_folders(names, existing)
+    pairs = sites.site_keys(folders, request.public_keys, existing)
+    addresses = sites.site_addresses(names, request, existing)
+    keys, numbers = [pair.public for pair in pairs], existing.numbers(names)
+    configs = sites.site_configs(shared, network, addresses, keys, numbers)
+    moved = {s for s, at in zip(names, addresses, strict=True) if at not in existing.addresses(s)}
+    found = []
+    for config, pair in zip(configs, pairs, strict=True):
+        old, folder = existing.configs.get(config.site), folders[config.site]
+        path = config.input.path.replace("{site}", config.site)
+        config = dataclasses.replace(
+            config,
+            input=dataclasses.replace(config.input, path=path),
+            public_key=pair.public if _made_its_own(old, pair, existing) else "",
+        )
+        config = with_own_edits(config, old, request, moved, same_time) if old else config
+        require_same_terms(folder, release_terms(config))
+        changed = old and differs(config, old)
+        place = config, folder / CONFIG_NAME, pair
+        found.append(SiteFolder(*place, "changed" if changed else "unchanged" if old else "new"))
+    return found
+
+
+def _made_its_own(old: Config | None, pair: KeyPair, existing: Existing) -> bool:
+    """A key that `deploy` made and handed out is not, so that its site's config need not change."""
+    if old and old.public_key:
+        return pair.secret is None or old.public_key == pair.public
+    links = existing.links.get(old.site, []) if old else []
+    return pair.secret is None and all(link.public_key != pair.public for link in links)
