@@ -53,6 +53,17 @@ def settle_kinds(staging: Staging, *, drop_empty: bool = False) -> None:
     )
 
 
+def mostly_text(staging: Staging) -> set[str]:
+    """The plan's columns with more words than numbers. A few stray cells decide nothing."""
+    places = staging.plan.values
+    counts = "".join(
+        f"count(*) FILTER (t{i} IS NOT NULL AND n{i} IS NULL) > count(n{i}), "
+        for i in places.values()
+    )
+    found = staging.database.row(f"SELECT {counts} 0 FROM raw WHERE flaw = 0 GROUP BY ()")
+    return {name for name, is_text in zip(places, found, strict=False) if is_text}
+
+
 def _stray_text(staging: Staging, name: str, stray: str, numbers: int) -> InputError:
     plan = staging.plan
     file, line, cell = staging.database.row(

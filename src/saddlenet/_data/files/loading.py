@@ -52,6 +52,14 @@ def load_table(
         return _encode(pager, warm_up(pager, units, whole), (), new=True)
 
 
+def plan_of(source: Any, options: TableOptions) -> ColumnPlan:
+    """A table's columns and their kinds, with nothing else that its values could show."""
+    with open_database() as database:
+        staging = stage(database, as_inputs(as_sources(source)), options)
+        text = staging.plan.text | kinds.mostly_text(staging)
+        return dataclasses.replace(staging.plan, text=text)
+
+
 def reopen_table(
     manifest: Mapping[str, Any], rounds_done: int, new_sources: Any = ()
 ) -> TableStream:

@@ -42,7 +42,7 @@ class TableOptions:
     )
     ignore: tuple[str, ...] = _option((), "COL,...", "Columns that are no features.")
     categorical: tuple[str, ...] = _option(
-        (), "COL,...", "Features whose numbers are names of categories."
+        (), "COL,...", "Features that hold categories. COL=a|b|c also states which they are."
     )
     missing: tuple[str, ...] = _option(
         (), "TEXT,...", "What a missing value reads, besides empty, NA and NaN."

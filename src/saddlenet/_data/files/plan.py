@@ -1,13 +1,13 @@
 """Which columns to read, and as what."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from saddlenet._base.errors import InputError, listed
 from saddlenet._data.files.options import TableOptions
-from saddlenet._data.rules.cells import find_column, site_columns
+from saddlenet._data.rules.cells import find_column, site_columns, to_text
 from saddlenet._data.rules.lags import parse_lags, require_narrow, with_fill
 from saddlenet._data.rules.layout import require_column
 from saddlenet._data.rules.schema import WIDE_TARGET, Column, Schema
@@ -107,11 +107,12 @@ def plan_from_header(
 
     ignored = set() if sites else set(map(known, options.ignore))
     lags = [lag for item in options.lags for lag in parse_lags(item, known, options.every)]
-    plain = (Column(name) for name in names if name not in ignored)
+    stated = {known(name): kinds for name, kinds in _categories(options.categorical, header)}
+    plain = (Column(name, categories=stated.get(name)) for name in names if name not in ignored)
     features = with_fill((*plain, *dict.fromkeys(lags)), options.fill, known)
     require_narrow(len(features))
     valid = tuple(map(valid_range, options.valid))
-    text = set(map(known, options.categorical)) - {target}
+    text = set(stated) - {target}
     numeric = {lag.name for lag in lags} | {each.column for each in valid}
     if clash := text & numeric:
         raise InputError(
@@ -126,6 +127,18 @@ def plan_from_header(
     return ColumnPlan(
         target, features, site, options.time, deal, *kinds, valid=valid, answer=target
     )
+
+
+def _categories(
+    items: Sequence[str], header: Sequence[str]
+) -> Iterator[tuple[str, tuple[str, ...] | None]]:
+    """Each column of --categorical, with its categories where it is written COL=a|b|c."""
+    for item in items:
+        name, _, stated = item.partition("=")
+        if find_column(item, header) is not None or not stated:
+            yield item, None
+        else:
+            yield name.strip(), tuple(sorted(set(filter(None, map(to_text, stated.split("|"))))))
 
 
 def plan_from_schema(schema: Schema, options: TableOptions, header: Sequence[str]) -> ColumnPlan:

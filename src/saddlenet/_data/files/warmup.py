@@ -48,7 +48,8 @@ def warm_up(pager: Pager, units: Schema | None = None, whole: bool = False) -> S
         if j < len(plan.features) or not classes:
             columns[j] = dataclasses.replace(columns[j], mean=mean, scale=scale)
     for j, categories in seen.items():
-        columns[j] = dataclasses.replace(columns[j], categories=tuple(sorted(categories)))
+        stated = columns[j].categories
+        columns[j] = dataclasses.replace(columns[j], categories=stated or tuple(sorted(categories)))
     schema = Schema(columns[-1], tuple(columns[:-1]), classes, None, rules, warmup or 0)
     require_narrow(len(schema.columns))
     if twice := [name for name, count in Counter(schema.columns).items() if count > 1]:
