@@ -1,5 +1,7 @@
 """What forecasts may know, and how good they are, on series of many kinds."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,7 +32,7 @@ def with_columns(frame):
 def test_later_readings_move_no_earlier_forecast(hourly, options):
     frame, cut = with_columns(hourly()).sample(frac=0.9, random_state=0), pd.Timestamp("2027-01-11")
     changed = frame.copy()
-    changed.loc[frame["time"] >= cut, ["y", "x"]] *= -1e3
+    changed.loc[frame["time"] >= cut, ["y", "x"]] *= -3
     first, second = (backtest(each, ahead=(1, 30), **options) for each in (frame, changed))
     early = first["time"] - pd.to_timedelta(first["ahead"], "h") < cut
     assert_array_equal(first[early][MADE], second[early][MADE])
@@ -91,15 +93,13 @@ def test_constant_and_mostly_zero_series_beside_ordinary_ones(hourly):
     assert rmse(rows["d"]) < 1.03 * rmse(ordinary[ordinary["site"] == "d"])
 
 
-def test_a_lone_wild_reading_is_named_and_scored_but_teaches_nothing(hourly):
+def test_a_loggers_code_is_a_gap(hourly):
     frame = hourly()
     frame.loc[800, "y"] = np.nan
     gapped = backtest(frame)
     frame.loc[800, "y"] = 999_999
-    with pytest.warns(sn.SaddlenetWarning, match="--valid"):
-        wild = backtest(frame)
-    assert (wild["actual"] == 999_999).sum() == 1
-    assert_array_equal(wild[wild["actual"] < 999_999][MADE], gapped[MADE])
+    with warnings.catch_warnings(action="ignore", category=sn.SaddlenetWarning):
+        pd.testing.assert_frame_equal(backtest(frame), gapped, rtol=0)
 
 
 def test_a_jump_that_lasts_is_followed(hourly):

@@ -14,7 +14,6 @@ from saddlenet._forecast.backtest import Backtest
 from saddlenet._forecast.problem import pose_forecast
 from saddlenet._privacy import noise
 from saddlenet._privacy.releases import Sums
-from saddlenet._tasks.forecasting.forecaster import Forecaster
 from saddlenet._tasks.forecasting.plain_samples import PlainSamples
 
 SMALL = {"ahead": (1, 4), "seasons": 3, "lags": 1}
@@ -56,15 +55,6 @@ def folder(tmp_path_factory):
 @pytest.fixture
 def line(folder):
     return f"forecast {folder}/rows.csv {FLAGS} --public-sample {folder}/public.csv"
-
-
-def test_a_private_sample_is_part_of_the_row_that_the_forecast_is_made_from(rich):
-    readings = np.random.default_rng(0).normal(size=(90, 1, 1))
-    batch = Forecaster(rich.outline, 1, rich.privacy).observe(0, readings, None)
-    for k, h in enumerate(rich.outline.ahead):
-        chunk, used = batch.chunks[k], np.array(rich.privacy[k].used)
-        assert chunk.features[-20:] == pytest.approx(batch.made[k][0][-20 - h : -h, 0] * used)
-        assert chunk.targets[-20:] == pytest.approx((readings[h:] - readings[:-h])[-20:, 0, 0])
 
 
 @given(st.integers(0, 119), st.floats(), st.integers(1, 119))

@@ -2,7 +2,6 @@
 
 from saddlenet._engine.compression import as_compression
 from saddlenet._engine.faults import as_faults
-from saddlenet._engine.program import build_program
 from saddlenet._engine.team import Team
 from saddlenet._engine.threads import cores
 from saddlenet._forecast.grid import ReadingGrid
@@ -13,8 +12,9 @@ from saddlenet._privacy.facts import joined
 from saddlenet._privacy.releases import SimulatedReleases
 from saddlenet._session.simulation import OnPredictions, Simulation
 from saddlenet._streams.base import Stream
-from saddlenet._tasks.forecasting.outline import NEIGHBOUR_COLUMNS
-from saddlenet._tasks.forecasting.relay import Relay
+from saddlenet._tasks.forecasting.neighbours import relay_program
+from saddlenet._tasks.forecasting.plain_samples import PrivateSamples
+from saddlenet._tasks.forecasting.scores import Scores
 from saddlenet._tasks.forecasting.task import ForecastBatch, Forecasting
 
 
@@ -38,9 +38,7 @@ class Backtest(Simulation[ForecastBatch]):
             for h, mechanism in zip(outline.ahead, settings.privacy, strict=False)
         ]
         if outline.share_readings:
-            relay = build_program(
-                Relay(), "squared", None, NEIGHBOUR_COLUMNS, network=network, lossy=bool(faults)
-            )
+            relay = relay_program(network, bool(faults))
         task = Forecasting(
             outline,
             settings.clock,
@@ -48,7 +46,7 @@ class Backtest(Simulation[ForecastBatch]):
             len(own),
             relay=relay,
             intakes=self._releases,
-            privacy=settings.privacy,
+            private=PrivateSamples(outline, settings.privacy, len(own)) if self._releases else None,
             threads=threads or cores(),
         )
         super().__init__(
@@ -65,8 +63,8 @@ class Backtest(Simulation[ForecastBatch]):
 
     def result(self, log: BacktestLog | None) -> Forecast | None:
         """Every rank must call it, and the leader, which has the grid, gets it."""
-        forecaster, grid = self.task.forecaster, self.stream
-        own = forecaster.totals, forecaster.latest(self.rounds), forecaster.counts
+        task, grid = self.task, self.stream
+        own = task.scores.totals, task.latest(), task.readings_taken
         totals, latest, counts = map(self.team.collect, own)
         traffic = self.engines.traffic()
         privacy = joined([each.facts(self.rounds, self.team) for each in self._releases])
@@ -77,7 +75,7 @@ class Backtest(Simulation[ForecastBatch]):
             self.rounds,
             *traffic,
             self.problem,
-            totals,
+            Scores(self.problem.settings.outline, totals),
             latest,
             counts,
             grid.last_read,

@@ -10,10 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from saddlenet._base.types import Floats
+from saddlenet._forecast.log import ACTUAL, FORECAST, HIGH, LOW
 from saddlenet._forecast.result import Forecast
 from saddlenet._report import style
 from saddlenet._report.wording import counted, short
-from saddlenet._tasks.forecasting.fields import ACTUAL, FORECAST, HIGH, LOW, METHODS
+from saddlenet._tasks.forecasting.scores import METHODS
 
 SHOWN_STEPS = 240
 # For ticks of years, months, days, hours, minutes and seconds, and for one that begins the next.
@@ -57,7 +58,7 @@ def backtest_figure(result: Forecast, shown: Sequence[tuple[int, int]], across: 
 
 
 def _draw(axes: Axes, times: Any, due: Floats, coming: Any, latest: Floats) -> None:
-    due, (point, low, high) = style.drawable(due), style.drawable(latest)
+    due, (point, low, high) = style.drawable(due), style.drawable(latest[:3])
     axes.fill_between(times, due[:, LOW], due[:, HIGH], color=style.BLUE, alpha=0.18, linewidth=0)
     axes.plot(times, due[:, ACTUAL], ".-", color=style.BLACK, lw=0.8, ms=1.5, label="actual")
     axes.plot(times, due[:, FORECAST], color=style.BLUE, linewidth=1.1, label="forecast")

@@ -9,7 +9,7 @@ from saddlenet._base.limits import in_bytes
 from saddlenet._forecast.result import Forecast
 from saddlenet._privacy.facts import sentence, simulation_notes
 from saddlenet._report.wording import NO_VALUE, Table, against, counted, number, some
-from saddlenet._tasks.forecasting.fields import FORECAST, METHODS, PERSISTENCE, SCORED, SEASONAL
+from saddlenet._tasks.forecasting.scores import METHODS
 
 SCORES_TITLE = "Backtest: root mean square error, and the share of readings within the interval"
 NAIVE = {"persistence": "Persistence", "seasonal": "The seasonal naive forecast"}
@@ -116,12 +116,12 @@ def cost(result: Forecast) -> str:
 
 
 def notes(result: Forecast) -> list[str]:
-    outline, totals, names = result._problem.settings.outline, result._totals, result.sites
+    outline, scores, names = result._problem.settings.outline, result._scores, result.sites
     found = [SHARED_READINGS] if outline.share_readings and len(names) > 1 else []
     found += simulation_notes(result._privacy) if result._privacy else []
-    begun, tried = result._counts[:, 0] > 0, totals[..., SCORED]
-    naive = np.minimum(totals[..., PERSISTENCE], totals[..., SEASONAL])
-    beaten = (totals[..., FORECAST] > naive * (1 + WORTH_SAYING) ** 2) & (tried >= FEW_FORECASTS)
+    begun, tried = result._counts[:, 0] > 0, scores.forecasts
+    naive = np.minimum(scores.rmse("persistence"), scores.rmse("seasonal"))
+    beaten = (scores.rmse("forecast") > naive * (1 + WORTH_SAYING)) & (tried >= FEW_FORECASTS)
     for chosen, text in (
         (
             beaten.any(axis=1) & (len(names) > 1),

@@ -57,9 +57,9 @@ class ForecastJob(Job[Forecast | None]):
 
         def keep(rows: Chunk, issued: Floats) -> None:
             if log:
-                log(rows, logged(issued))
+                log(rows, logged(self.problem.settings.outline, issued))
             elif self._scratch:
-                self._scratch.write(logged(issued).tobytes())
+                self._scratch.write(logged(self.problem.settings.outline, issued).tobytes())
 
         self._backtest = Backtest(self.problem, self.rows, team, threads, keep)
         return self._backtest

@@ -7,15 +7,17 @@ import numpy as np
 
 from saddlenet._base.types import Floats
 from saddlenet._forecast.problem import ForecastProblem
-from saddlenet._tasks.forecasting.fields import ACTUAL, FORECAST, HIGH, LOW
-from saddlenet._tasks.forecasting.task import DUE
+from saddlenet._tasks.forecasting.outline import Outline
+from saddlenet._tasks.forecasting.scores import Issued
 
-COLUMNS = {"forecast": FORECAST, "low": LOW, "high": HIGH, "actual": ACTUAL}  # a row's first places
+COLUMNS = "forecast", "low", "high", "actual"
+FORECAST, LOW, HIGH, ACTUAL = range(4)
 PAGE_ROWS = 100_000
 
 
-def logged(issued: Floats) -> Floats:
-    return np.ascontiguousarray(issued[..., DUE][..., : len(COLUMNS)], "<f8")
+def logged(outline: Outline, issued: Floats) -> Floats:
+    due = Issued.of(outline, issued).due
+    return np.stack([due[name] for name in COLUMNS], axis=-1, dtype="<f8")
 
 
 class BacktestLog:

@@ -113,7 +113,7 @@ def pose_forecast(
     readings = load_readings(source, options, known)
     clock, (target, *columns) = readings.clock, readings.columns
     choices |= {"features": columns[: len(features)], "known": columns[len(features) :]}
-    outline = Outline.pick(clock.step_seconds, ahead, **choices)
+    outline = Outline.pick(clock, ahead, schema=readings.schema, **choices)
     mechanisms: tuple[Mechanism, ...] = ()
     if budget:
         warn_if_among(public_sample, source)

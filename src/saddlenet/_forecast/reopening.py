@@ -11,7 +11,6 @@ from saddlenet._data.files import Readings, TableOptions, load_readings
 from saddlenet._data.files.sources import as_sources
 from saddlenet._forecast.grid import ReadingGrid
 from saddlenet._forecast.problem import ForecastProblem, paths_of
-from saddlenet._tasks.forecasting.features import TAKEN
 
 
 def _with_the_sites_as_the_task(header: Header, arrays: Arrays) -> None:
@@ -53,7 +52,7 @@ def reopen(header: Header, arrays: Arrays, new: Any) -> tuple[ForecastProblem, R
 def _warn_of_skipped(
     readings: Readings, problem: ForecastProblem, steps: int, state: Arrays
 ) -> None:
-    learned = dict(zip(problem.network.names, state["task.columns"][:, 0, TAKEN], strict=True))
+    learned = dict(zip(problem.network.names, state["task.taken"][:, 0], strict=True))
     counts = dict(zip(readings.sites, readings.counts_before(steps), strict=True))
     lasts = dict(zip(readings.sites, readings.last_read, strict=True))
     if strangers := [name for name in counts if name not in learned and lasts[name] >= steps]:

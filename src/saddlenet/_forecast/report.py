@@ -14,7 +14,7 @@ from saddlenet._report.network_drawing import draw_network
 from saddlenet._report.page import Page, Table
 from saddlenet._report.style import save
 from saddlenet._report.wording import counted, some
-from saddlenet._tasks.forecasting.fields import FORECAST, METHODS, PERSISTENCE, SCORED, SEASONAL
+from saddlenet._tasks.forecasting.scores import METHODS
 
 LISTED_ROWS = 400  # in a table
 PLOTTED_HORIZONS, PLOTTED_SITES = 3, 5
@@ -74,11 +74,11 @@ def _add_sites(page: Page, result: Forecast) -> None:
     if len(result.sites) == 1:
         return
     page.heading("Sites")
-    totals = result._totals
-    sites = np.flatnonzero(totals[..., SCORED].any(axis=1)).tolist()
+    scores = result._scores
+    sites = np.flatnonzero(scores.forecasts.any(axis=1)).tolist()
     if len(sites) > (most := max(LISTED_ROWS // len(result.ahead), 12)):
-        naive = np.minimum(totals[..., PERSISTENCE], totals[..., SEASONAL]).sum(axis=1)
-        ratios = totals[..., FORECAST].sum(axis=1) / (naive + 1e-300)
+        naive = np.minimum(scores.rmse("persistence"), scores.rmse("seasonal")).sum(axis=1)
+        ratios = scores.rmse("forecast").sum(axis=1) / (naive + 1e-300)
         ranked = sorted(sites, key=ratios.__getitem__)
         page.say(
             f"These are {most} of the {len(sites):,} sites, evenly from the one that gained most "
@@ -88,7 +88,7 @@ def _add_sites(page: Page, result: Forecast) -> None:
     rows = [
         [result.sites[site], f"{h:,}", *findings.score_cells(score), f"{score['forecasts']:,}"]
         for site in sites
-        for h, score in result._scores(totals[site]).items()
+        for h, score in scores.summary(site).items()
     ]
     page.table(Table(["site", "ahead", *METHODS, "coverage", "forecasts"], rows))
 

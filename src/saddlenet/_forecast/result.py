@@ -13,7 +13,7 @@ from saddlenet._data.files import Census
 from saddlenet._forecast.log import BacktestLog
 from saddlenet._forecast.problem import ForecastProblem
 from saddlenet._session.summary import LISTED_SITES, jsonable
-from saddlenet._tasks.forecasting.fields import COVERED, METHODS, SCORED, WIDTH
+from saddlenet._tasks.forecasting.scores import Scores
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,8 +40,8 @@ class Forecast:
     messages_lost: int
     bytes_sent: int
     _problem: ForecastProblem
-    _totals: Floats  # (sites, horizons, fields)
-    _latest: Floats  # (sites, horizons, 3)
+    _scores: Scores
+    _latest: Floats  # (sites, horizons, columns)
     _counts: Floats  # (sites, columns): the readings taken in
     _last_read: Ints
     _unknown: int  # the next forecasts that lacked a known value
@@ -64,28 +64,13 @@ class Forecast:
         number of `forecasts` that were scored. The methods are forecast, alone, shared,
         persistence and seasonal.
         """
-        return self._scores(self._totals.sum(axis=0))
+        return self._scores.summary()
 
     def at(self, site: str) -> dict[int, dict[str, Any]]:
         """The same as `ahead`, for one site."""
         if (site := str(site)) not in self.sites:
             raise unknown("site", site, self.sites)
-        return self._scores(self._totals[list(self.sites).index(site)])
-
-    def _scores(self, totals: Floats) -> dict[int, dict[str, Any]]:
-        with np.errstate(all="ignore"):
-            means = totals / totals[:, SCORED, None]
-        return {
-            h: {
-                "rmse": {name: float(np.sqrt(mean[place])) for name, place in METHODS.items()},
-                "coverage": float(mean[COVERED]),
-                "width": float(mean[WIDTH]),
-                "forecasts": int(total[SCORED]),
-            }
-            for h, total, mean in zip(
-                self._problem.settings.outline.ahead, totals, means, strict=True
-            )
-        }
+        return self._scores.summary(list(self.sites).index(site))
 
     @cached_property
     def forecast(self) -> dict[str, Any]:
@@ -96,7 +81,9 @@ class Forecast:
         times = np.array([clock.labels(t, t + 1)[0] for t in self.steps - 1 + ahead], object)
         site, k = np.nonzero(~np.isnan(self._latest[..., 0]))
         names = {"site": np.array(self.sites, object)[site], "time": times[k], "ahead": ahead[k]}
-        return names | dict(zip(("forecast", "low", "high"), self._latest[site, k].T, strict=True))
+        return names | dict(
+            zip(self._problem.settings.outline.columns, self._latest[site, k].T, strict=True)
+        )
 
     @cached_property
     def backtest(self) -> dict[str, Any]:
@@ -137,8 +124,8 @@ class Forecast:
                 "central_bytes": self.central_bytes,
                 "ahead": _by_text(self.ahead),
                 "sites": {
-                    name: {"ahead": _by_text(self._scores(totals))}
-                    for name, totals in zip(listed, self._totals, strict=False)
+                    name: {"ahead": _by_text(self._scores.summary(site))}
+                    for site, name in enumerate(listed)
                 },
             }
         )

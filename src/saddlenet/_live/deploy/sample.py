@@ -34,8 +34,9 @@ from saddlenet._streams.chunk import Chunk
 from saddlenet._tasks.forecasting.outline import Outline
 from saddlenet._tasks.forecasting.public_units import mechanisms_for
 
+_NO_FLAGS = {"clock", "lags", "features", "schema", "score_from"}
 # The flags that only a forecast has.
-PICKS = inspect.signature(Outline.pick).parameters.keys() - {"step_seconds", "lags", "features"}
+PICKS = inspect.signature(Outline.pick).parameters.keys() - _NO_FLAGS
 _NOT_FOR_FORECASTS = ("loss", "domain", "fill", "categorical", "classify", "positive", "negative")
 _HEADER_BYTES = 2**17
 _UNSCALED = 1e6  # how large a sensible model may be, where no sample says
@@ -145,8 +146,12 @@ def read_sample(request: Request) -> Sample:
 
 def with_outline(sample: Sample, request: Request) -> Sample:
     columns, own = [column.name for column in sample.schema.features], len(request.features)
-    picks = request.picks | {"features": columns[:own], "known": columns[own:]}
-    outline = Outline.pick(sample.clock.step_seconds, lags=request.given.get("lags"), **picks)
+    picks = request.picks | {
+        "features": columns[:own],
+        "known": columns[own:],
+        "schema": sample.schema,
+    }
+    outline = Outline.pick(sample.clock, lags=request.given.get("lags"), **picks)
     mechanisms: tuple[Mechanism, ...] = ()
     if budget := request.budget:
         given = sample.clock, sample.schema, budget, request.recipe.public_sample, request.options

@@ -21,8 +21,7 @@ from saddlenet._live.site.open_step import OpenStep
 from saddlenet._live.site.output_file import OutputFile
 from saddlenet._live.site.task import TableTask
 from saddlenet._live.site.view import Predict
-from saddlenet._tasks.forecasting import fields
-from saddlenet._tasks.forecasting.forecaster import Observed
+from saddlenet._tasks.forecasting.task import ForecastBatch
 
 FORECASTS, BACKTEST = "forecast.csv", "backtest.csv"
 OUT_OF_ORDER = "out of order"
@@ -53,7 +52,7 @@ class Forecasting(TableTask):
             self._step.restore(arrays)
 
     def _blank_step(self) -> OpenStep:
-        return OpenStep(self._outline, self._clock, self.config.privacy)
+        return OpenStep(self._outline, self._clock, self.config.privacy, self.engines.program)
 
     def take(self, record: Record, round_: int, batch: ComingRound) -> Any:
         record, z = self.screened(record), None
@@ -90,7 +89,7 @@ class Forecasting(TableTask):
             self._taught = False  # a question came first, and had nothing to teach
         self._published = False
         assert step.issued
-        due = step.issued.due[0, 0, :, fields.FORECAST].tolist()
+        due = step.issued.due["forecast"][0].tolist()
         return next((forecast for forecast in due if forecast == forecast), None)
 
     @property
@@ -117,16 +116,16 @@ class Forecasting(TableTask):
         if taught or not (step.batch and step.issued):
             return
         _hand_over(step.batch, batch)
-        for releases, chunk in zip(self.engines.releases, step.batch.chunks, strict=False):
+        for releases, chunk in zip(self.engines.releases, step.batch.samples, strict=False):
             releases.add(step.round, chunk.features, chunk.targets)
-        due = step.issued.due[0, 0]
-        errors = due[:, fields.FORECAST] - due[:, fields.ACTUAL]
+        due = np.array([step.issued.due[name][0] for name in (*_COLUMNS[3:], "actual")])
+        errors = due[0] - due[-1]
         if len(scored := np.flatnonzero(~np.isnan(errors))):
             self.score(*[float(errors[scored[0]]) ** 2] * 2)
             (label,) = self._clock.labels(step.round - 1, step.round)
             ahead = [self._outline.ahead[k] for k in scored]
             places = [self.config.site] * len(ahead), [label] * len(ahead), ahead
-            cells = *places, *due[scored, : fields.ACTUAL + 1].T
+            cells = *places, *due[:, scored]
             self.outputs[1].add(as_lines(dict(enumerate(cells)), False))  # type: ignore[arg-type]
 
     def rewind(self, rounds: int) -> None:
@@ -135,7 +134,10 @@ class Forecasting(TableTask):
 
     def forecasts(self) -> list[dict[str, Any]]:
         step = self._step
-        if not step.issued or np.isnan(made := step.issued.made[0, 0]).any():
+        if not step.issued:
+            return []
+        made = np.array([step.issued.made[name][0] for name in _COLUMNS[3:]]).T
+        if np.isnan(made).any():
             return []
         ahead = self._outline.ahead
         times = self._clock.rules.spell(self._clock.instant_at(np.add(ahead, float(step.round))))
@@ -177,12 +179,8 @@ class Forecasting(TableTask):
         return predict
 
     def facts(self) -> dict[str, Any]:
-        ahead: dict[str, dict[str, Any]] = {}
-        for h, sums in zip(self._outline.ahead, self._step.totals.tolist(), strict=True):
-            count = sums[fields.SCORED] or math.nan
-            rmse = {name: math.sqrt(sums[at] / count) for name, at in fields.METHODS.items()}
-            coverage = sums[fields.COVERED] / count
-            ahead[str(h)] = {"scored": int(sums[fields.SCORED]), "rmse": rmse, "coverage": coverage}
+        scores = self._step.scores.summary()
+        ahead = {str(h): each | {"scored": each["forecasts"]} for h, each in scores.items()}
         (loss, error), nearest = self.recent(), next(iter(ahead.values()))
         losses = {"all": nearest["rmse"]["forecast"] ** 2, "recent": loss}
         return {"mean_loss": losses, "recent_error": error, "model": None, "ahead": ahead}
@@ -194,6 +192,6 @@ class Forecasting(TableTask):
         return super().snapshot()[0] | own, self._step.snapshot()
 
 
-def _hand_over(made: Observed, batch: ComingRound) -> None:
-    if any(len(chunk.targets) for chunk in made.chunks):
-        batch.put([(chunk.features, chunk.targets) for chunk in made.chunks], rows=0)
+def _hand_over(made: ForecastBatch, batch: ComingRound) -> None:
+    if any(len(chunk.targets) for chunk in made.samples):
+        batch.put([(chunk.features, chunk.targets) for chunk in made.samples], rows=0)

@@ -9,9 +9,14 @@ from saddlenet._base.storage import prefixed, under
 from saddlenet._base.types import Floats
 from saddlenet._data.rules.clock import Clock
 from saddlenet._engine.memory import restore_arrays
+from saddlenet._engine.program import Program
 from saddlenet._privacy.mechanism import Mechanism
-from saddlenet._tasks.forecasting.forecaster import Forecaster, Issued, Observed
+from saddlenet._streams.chunk import Chunk
+from saddlenet._tasks.base import Played
 from saddlenet._tasks.forecasting.outline import Outline
+from saddlenet._tasks.forecasting.plain_samples import PrivateSamples
+from saddlenet._tasks.forecasting.scores import Issued, Scores
+from saddlenet._tasks.forecasting.task import ForecastBatch, Forecasting
 
 _GAP_STEPS = 1000  # at a time
 
@@ -19,14 +24,18 @@ _GAP_STEPS = 1000  # at a time
 class OpenStep:
     """Steps follow the site's own rows, and not the network's rounds. So a late row is in time."""
 
-    def __init__(self, outline: Outline, clock: Clock, privacy: Sequence[Mechanism]) -> None:
-        self._forecaster, self._clock = Forecaster(outline, 1, privacy), clock
+    def __init__(
+        self, outline: Outline, clock: Clock, privacy: Sequence[Mechanism], program: Program
+    ) -> None:
+        private = PrivateSamples(outline, privacy, 1) if privacy else None
+        self._forecaster = Forecasting(outline, clock, program, 1, private=private)
+        self._outline = outline
         self._now = self._forecaster.snapshot()
         self._before = {name: array.copy() for name, array in self._now.items()}
         self._sums = np.zeros((2, 1 + len(outline.features)))  # each column's, and their counts
         self._plays = np.zeros((len(outline.ahead), outline.dimension))
         self.round = 0
-        self.batch: Observed | None = None  # the open step's
+        self.batch: ForecastBatch | None = None  # the open step's
         self.issued: Issued | None = None
 
     @property
@@ -34,10 +43,10 @@ class OpenStep:
         return bool(self._sums[1, 0])
 
     @property
-    def totals(self) -> Floats:
-        return np.asarray(self._forecaster.totals[0])
+    def scores(self) -> Scores:
+        return self._forecaster.scores
 
-    def open(self, round_: int, models: Floats) -> Iterator[Observed]:
+    def open(self, round_: int, models: Floats) -> Iterator[ForecastBatch]:
         """Move on to that round. Yields what the gap before it has for the shared models."""
         self._plays[:], self._sums[:] = models, 0.0
         for first in range(self.round, round_ - 1, _GAP_STEPS):
@@ -59,10 +68,11 @@ class OpenStep:
         means = np.where(counts, sums / np.maximum(counts, 1), np.nan)
         self.batch, self.issued = self._run(self.round - 1, means[None, None])
 
-    def _run(self, first: int, readings: Floats) -> tuple[Observed, Issued]:
-        batch = self._forecaster.observe(first, readings, self._clock.local_seconds)
-        plays = np.repeat(self._plays[:, None, None], len(readings), axis=1)
-        return batch, self._forecaster.issue(batch, list(plays))
+    def _run(self, first: int, readings: Floats) -> tuple[ForecastBatch, Issued]:
+        rows = Chunk(first, 1, np.arange(len(readings) + 1), readings[:, 0, 1:], readings[:, 0, 0])
+        batch = self._forecaster.observe(rows)
+        played = [Played(np.tile(x, (len(readings), 1, 1)), x[None]) for x in self._plays]
+        return batch, Issued.of(self._outline, self._forecaster.issue(batch, played))
 
     def snapshot(self) -> dict[str, Any]:
         own = {"sums": self._sums, "plays": self._plays, "round": np.array(self.round)}

@@ -1,205 +1,392 @@
-"""From a site's readings to the rows that it forecasts from. Compiled code.
+"""The columns from which the regressions correct the base forecast. Each kind is a `Feature`.
 
-Every feature is in the target's units and relative to the latest reading, and so is what is
-forecast. A model of zeros is then the persistence forecast, and sites of any size can share one.
-Rings are indexed by step, and a negative place counts from a ring's end.
+Every column is in the target's units, and is 0 where it has nothing to say. So a model of zeros
+is the base forecast, and sites of any size can share one. To add a feature, write its class here
+and name it in `features_for`.
 """
 
 import math
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from saddlenet._base.storage import Arrays
 from saddlenet._base.types import Floats, Ints
+from saddlenet._data.rules.clock import Clock
+from saddlenet._kernels.compiler.cache import compiled
+from saddlenet._tasks.forecasting import calendar
+from saddlenet._tasks.forecasting.calendar import CYCLES, DAY
+from saddlenet._tasks.forecasting.series import LONGEST_MEMORY, ROUNDING
+from saddlenet._tasks.forecasting.state import Records, Ring, numbers_of, record
 
-LARGEST = 1e100  # a reading past this counts as missing, since its square must be finite
-LONGEST_MEMORY = 20_000.0  # readings in a running mean
+if TYPE_CHECKING:
+    from saddlenet._tasks.forecasting.outline import Outline
+
 FURTHEST_OUT = 6.0  # deviations, for any column but the target
-WILD = 50.0  # deviations from the mean. Such a reading is a gap, unless the one before was too
-TAME_READINGS = 20.0  # before which none is wild
-CALENDAR_SIZE = 0.4  # of a wave or the constant, so that the prior holds them back the most
-TREND = 0.7  # what is left of the last change a step later, until a season has been seen
-# A column's running figures. AGE counts steps since its first reading, and STALE since its last.
-# They leave out wild readings, but TAKEN counts those too, and RAW is the latest of any kind.
-COUNT, MEAN, VARIANCE, LATEST, BEFORE, STALE, AGE, LOWEST, TAKEN, RAW = range(10)
-# Of each step and site: the reading or NaN, the same with a gap filled, the last real reading,
-# the steps since, the least that may be forecast, and the reading even if it is wild.
-READING, BASE, LAST_READ, STALENESS, FLOOR, SEEN = range(6)
-FACTS = 6
-# What a site may tell its neighbours, in its own deviations, and that deviation: negative in a gap.
-LEVEL, CHANGE, DEVIATION = range(3)
+T = {"wave": 0.4, "const": 0.4, "drop": (), "extra": (), "wave_min": 0}
 
 
-def blank_series(sites: int, memory: int, columns: int, seasons: int, horizons: int) -> Any:
-    return {
-        "history": np.zeros((sites, memory)),
-        "columns": np.zeros((sites, columns, 10)),
-        "means": np.zeros((sites, seasons + 1)),  # over about each season, and the swing's square
-        "errors": np.zeros((sites, horizons, 2)),  # mean squares, of the two naive forecasts
-        "filling": np.zeros((sites, 4)),  # sums for the two slopes that fill a gap
+@dataclass(frozen=True)
+class Origins:
+    """What the sites know in some rounds. The arrays are (rounds, sites, ...)."""
+
+    first: int
+    clock: Clock
+    now: Records  # of `series.NOW`
+    season_means: Floats
+    columns: Floats  # the further columns, then the known ones
+
+
+@dataclass(frozen=True)
+class Target:
+    """What they know then of the step that is `h` ahead."""
+
+    h: int
+    ahead: Records  # of `series.AHEAD`
+    known: Floats
+    error: Floats  # the size that the base forecast's error should have
+
+
+class Feature(ABC):
+    """Some columns of a row.
+
+    Attributes:
+        width: how many columns it has.
+        memory: how many of a site's latest steps it keeps.
+        entries: in how many of a horizon's samples it puts one reading, leaving aside the base
+            forecast. A running mean puts it in all later ones, which privacy cannot allow.
+        shared: whether the shared model has these columns too.
+    """
+
+    width: int
+    memory = 0
+    entries: float = math.inf
+    shared = True
+
+    def __init__(self, outline: "Outline") -> None:
+        self.outline = outline
+
+    def start(self, sites: int) -> Arrays:
+        """Make its state, and return that as arrays with a row for each site."""
+        self._past = Ring(sites, self.memory)
+        return {"past": self._past.kept} if self.memory else {}
+
+    def take(self, origins: Origins) -> None:  # noqa: B027
+        """Before any horizon's columns are made for these rounds."""
+
+    @abstractmethod
+    def columns(self, origins: Origins, target: Target) -> Iterator[Floats]:
+        """Each is (rounds, sites). NaN, as from a step before the site's first, counts as 0."""
+
+    def keep(self, origins: Origins) -> None:
+        """After all horizons' columns are made."""
+        if self.memory:
+            self._past.keep(origins.first, origins.now["value"])
+
+    def _back(self, origins: Origins, lag: int) -> Floats:
+        return self._past.back(origins.first, origins.now["value"], lag)
+
+
+class Smoothers(Feature):
+    """The base forecast's parts, and the other views of level and trend that the site has."""
+
+    def __init__(self, outline: "Outline") -> None:
+        super().__init__(outline)
+        self.width = 7 + 2 * bool(outline.seasons) + len(T["extra"])
+
+    def columns(self, origins: Origins, target: Target) -> Iterator[Floats]:
+        now, ahead, h = origins.now, target.ahead, target.h
+        yield ahead["flat"] - ahead["base"]
+        yield ahead["trend"]
+        yield now["long_slope"] * (h - 1.0 + 1.0 / now["gain"])
+        yield now["short_slope"] * h
+        yield now["mean"] - now["level"]
+        yield now["residual"]
+        yield T["const"] * target.error
+        if self.outline.seasons:
+            yield ahead["seasonal"]
+            yield ahead["phase_mean"] - now["mean"] - ahead["seasonal"]
+        for extra in T["extra"]:
+            yield extra(self, origins, target)
+
+
+class Lags(Feature):
+    """The latest reading less the base forecast, and each earlier one less the latest."""
+
+    def __init__(self, outline: "Outline") -> None:
+        super().__init__(outline)
+        self.width = self.entries = len(outline.lags)
+        self.memory = max(outline.lags) - 1
+
+    def columns(self, origins: Origins, target: Target) -> Iterator[Floats]:
+        yield origins.now["value"] - target.ahead["base"]
+        for lag in self.outline.lags[1:]:
+            yield self._back(origins, lag - 1) - origins.now["value"]
+
+
+class Seasons(Feature):
+    """For each season: readings in the target's phase, the change since the origin's, and the mean.
+
+    Last comes the step before that origin, in the first season.
+    """
+
+    def __init__(self, outline: "Outline") -> None:
+        super().__init__(outline)
+        self._phases = {m: 2 + (m == outline.seasons[0]) for m in outline.seasons}
+        self.width = sum(self._phases.values()) + 2 * len(self._phases) + 1
+        self.memory = 1 + max(max(outline.ahead) + n * m for m, n in self._phases.items())
+
+    def columns(self, origins: Origins, target: Target) -> Iterator[Floats]:
+        now, h, base = origins.now, target.h, target.ahead["base"]
+        for s, (season, phases) in enumerate(self._phases.items()):
+            back = whole_seasons(h, season)
+            for earlier in range(phases):
+                yield self._back(origins, back + earlier * season - h) - base
+            yield self._back(origins, back) - now["value"]
+            yield origins.season_means[..., s] - now["level"]
+        back = whole_seasons(h, self.outline.seasons[0])
+        yield self._back(origins, back + 1) - self._back(origins, back)
+
+
+class Waves(Feature):
+    """Three harmonics of each calendar cycle, and of each season that is none, at the target."""
+
+    entries = 0
+
+    def __init__(self, outline: "Outline") -> None:
+        super().__init__(outline)
+        step = outline.step_seconds or 1.0
+        cycles = [(CYCLES[name], CYCLES[name] / step, True) for name in outline.calendar]
+        named = {calendar.steps_in(name, outline.step_seconds) for name in CYCLES}
+        cycles += [(season, season, False) for season in outline.seasons if season not in named]
+        self._waves = [
+            (period / k, by_clock)
+            for period, steps, by_clock in cycles
+            for k in range(1, min(3, round(steps) // 2) + 1)
+            if steps > T["wave_min"]
+        ]
+        self.width = 2 * len(self._waves)
+
+    def columns(self, origins: Origins, target: Target) -> Iterator[Floats]:
+        start, rounds = origins.first + target.h, len(origins.now)
+        steps = np.arange(start, start + rounds, dtype=float)
+        seconds = origins.clock.local_seconds(start, start + rounds) if self.outline.calendar else 0
+        size = T["wave"] * target.error
+        for period, by_clock in self._waves:
+            angles = 2 * math.pi * ((seconds if by_clock else steps) / period % 1)
+            yield np.sin(angles)[:, None] * size
+            yield np.cos(angles)[:, None] * size
+
+
+class _FromEarlierYears(Feature):
+    """Compares earlier readings with the median of the same time in the three weeks before them."""
+
+    def keep(self, origins: Origins) -> None:
+        self._past.keep(origins.first, origins.now["label"])
+
+    def _anomaly(self, origins: Origins, days: Ints, h: int) -> Floats:
+        """Their mean relative anomaly, so many days (rounds, n) before each target. 0 is none."""
+        first, rounds, step = origins.first, len(days), self.outline.step_seconds or 0.0
+        anomaly, weight = np.zeros((2, *origins.now.shape))
+        oldest = max(first - self.memory, 0)
+        seconds = origins.clock.local_seconds(oldest, first + rounds + h)
+        amount = origins.now["floor"] == 0.0
+        for back in days.T:
+            used, readings = np.flatnonzero(back), []
+            for weeks in range(4):
+                wanted = seconds[first + h - oldest + used] - (back[used] + 7 * weeks) * DAY
+                place = np.searchsorted(seconds, wanted + step / 2, "right") - 1
+                steps, origin = oldest + place, first + used
+                held = (place >= 0) & (origin - self.memory < steps) & (steps <= origin)
+                held &= abs(seconds[place] - wanted) <= step / 2
+                readings.append(
+                    self._past.at(first, origins.now["label"], np.where(held, steps, -1))
+                )
+            usual = np.sort(readings[1:], axis=0)  # NaN comes last
+            usual = np.where(np.isnan(usual[2]), np.fmax(usual[0], usual[1]), usual[1])
+            found = ~np.isnan(readings[0] - usual)
+            anomaly[used] += np.where(found, readings[0] - usual, 0.0)
+            size = np.where(amount[used], abs(usual), 0.0) + 0.2 * origins.now["deviation"][used]
+            weight[used] += np.where(found, size, 0.0)
+        return np.clip(anomaly / weight, -FURTHEST_OUT, FURTHEST_OUT)
+
+    @staticmethod
+    def _size(origins: Origins, target: Target) -> Floats:
+        """What a relative anomaly is a share of. Only an amount's effects grow with its level."""
+        level = np.where(origins.now["floor"] == 0.0, np.maximum(target.ahead["base"], 0.0), 0.0)
+        size: Floats = level + 0.2 * origins.now["deviation"]
+        return size
+
+
+class YearAgo(_FromEarlierYears):
+    """For daily steps: how far the same weekday stood out, one and two years before the target."""
+
+    width, memory, entries = 1, 2 * 364 + 22, 8
+
+    def columns(self, origins: Origins, target: Target) -> Iterator[Floats]:
+        start, rounds = origins.first + target.h, len(origins.now)
+        back = np.tile([364, 728], (rounds, 1))
+        if region := self.outline.holidays:  # those days are left to `Holidays`
+            days = (origins.clock.local_seconds(start, start + rounds) // DAY).astype(int)[:, None]
+            back *= calendar.count_holidays(region, days - back, days - back + 1) == 0
+            back *= calendar.count_holidays(region, days - 1, days + 2) == 0
+        yield self._anomaly(origins, back, target.h) * self._size(origins, target)
+
+
+class Holidays(_FromEarlierYears):
+    """Holidays at, before and after the target, and what this one did to the site in other years.
+
+    With daily steps the smoothers skip holidays, so that they echo in no later forecast.
+    """
+
+    width, entries = 9, 8 * calendar.PRECEDENTS
+
+    def __init__(self, outline: "Outline") -> None:
+        super().__init__(outline)
+        self._step = outline.step_seconds or DAY
+        days = 366 * (calendar.PRECEDENTS if self._step >= DAY else 1) + 75
+        self.memory = math.ceil(days * DAY / self._step) if 900 <= self._step <= 7 * DAY else 1
+
+    @staticmethod
+    def count(outline: "Outline", clock: Clock, start: int, stop: int, shift: int = 0) -> Floats:
+        """The holidays in each of these steps or, for shorter steps, its day. `shift` moves it."""
+        seconds, step = clock.local_seconds(start, stop + 1), outline.step_seconds or DAY
+        days = (seconds // DAY).astype(int)
+        length = np.diff(days) if step > 1.5 * DAY else 1
+        starts = days[:-1] + shift * length
+        return calendar.count_holidays(outline.holidays, starts, starts + length).astype(float)
+
+    def columns(self, origins: Origins, target: Target) -> Iterator[Floats]:
+        outline, clock, now, rounds = self.outline, origins.clock, origins.now, len(origins.now)
+        start, size = origins.first + target.h, self._size(origins, target)
+
+        def count(first: int, shift: int = 0) -> Floats:
+            return self.count(outline, clock, first, first + rounds, shift)[:, None]
+
+        today = count(start)
+        season_ago = count(start - whole_seasons(target.h, max(outline.seasons, default=1)))
+        # A season has a holiday's usual effect already, if a step is longer than a day.
+        yield (today - season_ago * (self._step > 1.5 * DAY)) * size
+        yield season_ago * size * (self._step != DAY)
+        yield count(start, 1) * size * (today == 0)
+        yield count(start, -1) * size * (today == 0)
+        yield today * (target.ahead["base"] - now["level"])  # a holiday has no weekday's pattern
+        yield count(origins.first) * (now["label"] - now["value"] if self._step == DAY else size)
+        yield (count(origins.first, -1) + count(origins.first, 1)) * (
+            now["level"] - origins.season_means[..., -1] if outline.seasons else size
+        )
+        days = (clock.local_seconds(start, start + rounds) // DAY).astype(int)
+        found = [calendar.precedents(outline.holidays, day) for day in days.tolist()]
+        alike, others = np.array(found).swapaxes(0, 1)
+        effect = np.full(now.shape, np.nan)
+        if self.memory > 1 and (alike.any() or others.any()):
+            effect = self._anomaly(origins, alike, target.h)
+            effect = np.where(np.isnan(effect), self._anomaly(origins, others, target.h), effect)
+        yield effect * size * (today > 0)
+        yield effect * size * (today == 0)
+
+
+MOMENTS = record("count", "mean", "variance", "latest", "before")
+
+
+class Columns(Feature):
+    """Each further column's level and last change, and each known one's level and coming change.
+
+    They are counted in the column's own deviations, and then in the target's.
+    """
+
+    def __init__(self, outline: "Outline") -> None:
+        super().__init__(outline)
+        self._count = len(outline.features) + len(outline.known)
+        self.width = 2 * self._count
+
+    def start(self, sites: int) -> Arrays:
+        self._moments = np.zeros((sites, self._count), MOMENTS)
+        return {"moments": numbers_of(self._moments)}
+
+    def take(self, origins: Origins) -> None:
+        self._seen = np.empty(origins.columns.shape, MOMENTS)
+        compiled(_follow_columns)(self._moments, origins.columns, self._seen)
+
+    def columns(self, origins: Origins, target: Target) -> Iterator[Floats]:
+        for c in range(self._count):
+            later, earlier = self._standardised(c, target)
+            yield origins.now["deviation"] * later
+            yield origins.now["deviation"] * (later - earlier)
+
+    def _standardised(self, c: int, target: Target) -> tuple[Floats, Floats]:
+        """At the target and the origin or, for a column that is not known, the last two steps."""
+        seen, known = self._seen[..., c], c - len(self.outline.features)
+        pair = seen["latest"], seen["before"]
+        if known >= 0:
+            coming = target.known[..., known]
+            pair = np.where(np.isnan(coming), seen["latest"], coming), seen["latest"]
+        spread = np.sqrt(seen["variance"])
+        spread[spread <= ROUNDING**2 * abs(seen["mean"])] = np.nan
+        later, earlier = (
+            np.clip((x - seen["mean"]) / spread, -FURTHEST_OUT, FURTHEST_OUT) for x in pair
+        )
+        return later, earlier
+
+
+class Curves(Columns):
+    """Hat functions of each known column, at the target and the origin: the site's own curve."""
+
+    shared = False
+    KNOTS, WIDEST, REACH = 11, 66, 2.0  # for each column; columns in all; deviations each way
+
+    def __init__(self, outline: "Outline") -> None:
+        super().__init__(outline)
+        knots = min(self.KNOTS, self.WIDEST // (2 * len(outline.known)))
+        self._knots = np.linspace(-self.REACH, self.REACH, knots * (knots >= 3))
+        self.width = 2 * len(self._knots) * len(outline.known)
+
+    def columns(self, origins: Origins, target: Target) -> Iterator[Floats]:
+        apart = 2 * self.REACH / (len(self._knots) - 1)
+        for c in range(len(self.outline.features), self._count):
+            pair = np.clip(self._standardised(c, target), -self.REACH, self.REACH)
+            for knot in self._knots:
+                later, earlier = origins.now["deviation"] * np.maximum(
+                    1 - abs(pair - knot) / apart, 0
+                )
+                yield later
+                yield later - earlier
+
+
+def features_for(outline: "Outline") -> list[Feature]:
+    """In the order of their columns. The shared ones come first."""
+    wanted = {
+        Smoothers: True,
+        Lags: True,
+        Seasons: outline.seasons,
+        Waves: True,
+        YearAgo: outline.step_seconds == DAY and "year" in outline.calendar,
+        Holidays: outline.holidays,
+        Columns: True,
+        Curves: outline.known,
     }
+    features = [kind(outline) for kind, used in wanted.items() if used]
+    return [feature for feature in features if feature.width]
 
 
-def describe(
-    series: Any,
-    steps: tuple[Ints, Ints, Ints, Ints],
-    first: int,
-    readings: Floats,
-    known: Floats,
-    waves: Floats,
-    out: tuple[Floats, Floats, Floats, Floats, Floats],
-) -> None:
-    """Take in `readings` (rounds, sites, columns), and write each origin's rows.
-
-    `waves` start at the same step, and go on for the furthest horizon beyond.
-    """
-    history, columns, means, errors, filling = series
-    ahead, lags, seasons, phases = steps
-    rows, scales, seasonal, facts, told = out
-    measured, shortest = readings.shape[2], seasons[0] if len(seasons) else 0
-    for site in range(readings.shape[1]):
-        past, target = history[site], columns[site, 0]
-        for r in range(len(readings)):
-            for c in range(columns.shape[1]):
-                value = readings[r, site, c] if c < measured else known[r, site, 0, c - measured]
-                _note(columns, site, c, value)
-            now, age = (first + r) % len(past), int(target[AGE]) - 1
-            if age < 0:
-                facts[r, site] = math.nan
-                continue
-            x = past[now] = _filled(past, target, filling[site], now, age, shortest)
-            fresh, deviation = target[STALE] == 0.0, math.sqrt(target[VARIANCE])
-            facts[r, site, READING], facts[r, site, BASE] = x if fresh else math.nan, x
-            facts[r, site, LAST_READ], facts[r, site, STALENESS] = target[RAW], target[STALE]
-            value = readings[r, site, 0]
-            facts[r, site, SEEN] = value if abs(value) < LARGEST else math.nan
-            facts[r, site, FLOOR] = 0.0 if target[LOWEST] >= 0.0 else -math.inf
-            if told.size and deviation > 0.0:
-                told[r, site, DEVIATION] = deviation if fresh else -deviation
-                told[r, site, LEVEL] = _within((x - target[MEAN]) / deviation)
-                told[r, site, CHANGE] = _within((x - past[now - 1]) / deviation)
-
-            share = 2.0 / min(max(target[COUNT], 2.0), LONGEST_MEMORY) if fresh else 0.0
-            for s, season in enumerate(seasons):
-                means[site, s] += max(1.5 / season, 1.0 / (age + 1)) * (x - means[site, s])
-            if shortest:
-                means[site, -1] += share * ((x - means[site, 0]) ** 2 - means[site, -1])
-            swing = CALENDAR_SIZE * (math.sqrt(means[site, -1]) if shortest else deviation)
-            for k, h in enumerate(ahead):
-                back = _whole_seasons(h, shortest) if shortest else h
-                for kind, lag in enumerate((min(h, age), back if back <= age else min(h, age))):
-                    square = (x - past[now - lag]) ** 2
-                    errors[site, k, kind] += share * (square - errors[site, k, kind])
-                least = min(errors[site, k, 0], errors[site, k, 1])
-                scale = scales[k, r, site] = math.sqrt(least + 1e-4 * target[VARIANCE])
-                seen = shortest and back - h <= age
-                seasonal[k, r, site] = past[now - (back - h)] if seen else target[RAW]
-
-                row = rows[k, r, site]
-                j = _seasonal(row, past, means[site], now, age, h, seasons, phases)
-                for lag in lags:  # lag 1 is the base, so the site's mean takes its place
-                    row[j] = (past[now - min(lag - 1, age)] if lag > 1 else target[MEAN]) - x
-                    j += 1
-                for w in range(waves.shape[1]):
-                    row[j + w] = swing * waves[r + h, w]
-                j += waves.shape[1]
-                for c in range(1, columns.shape[1]):
-                    value, before = columns[site, c, LATEST], columns[site, c, BEFORE]
-                    if c >= measured:
-                        coming = known[r, site, 1 + k, c - measured]
-                        value, before = coming if abs(coming) < LARGEST else value, value
-                    spread = math.sqrt(columns[site, c, VARIANCE]) or math.inf
-                    row[j] = deviation * _within((value - columns[site, c, MEAN]) / spread)
-                    row[j + 1] = deviation * _within((value - before) / spread)
-                    j += 2
-                row[j] = CALENDAR_SIZE * scale
-
-
-def _seasonal(
-    row: Floats,
-    past: Floats,
-    means: Floats,
-    now: int,
-    age: int,
-    h: int,
-    seasons: Ints,
-    phases: Ints,
-) -> int:
-    """For each season: readings in the target's phase, one in the origin's, and the mean.
-
-    Last comes the step before that origin in the first season. Returns how many there are.
-    Where a site is too young for a season, the one before serves, and for the first its trend.
-    """
-    if not len(seasons):
-        return 0
-    x, j, origin = past[now], 0, 0.0
-    last_step = x - past[now - min(age, 1)]
-    near = 4 * h <= seasons[0] and age < seasons[0]
-    phase = last_step * TREND * (1.0 - TREND**h) / (1.0 - TREND) if near else 0.0
-    for s, season in enumerate(seasons):
-        back = _whole_seasons(h, season)
-        for earlier in range(phases[s]):
-            if back + earlier * season - h <= age:
-                phase = past[now - (back + earlier * season - h)] - x
-            row[j + earlier] = phase
-        phase = row[j]
-        if back <= age:
-            origin = past[now - back] - x
-        elif s and h >= seasons[s - 1]:  # yesterday's change says nothing of tomorrow's
-            origin = phase
-        row[j + phases[s]], row[j + phases[s] + 1] = origin, means[s] - x
-        j += phases[s] + 2
-    back = _whole_seasons(h, seasons[0])
-    row[j] = past[now - back - 1] - past[now - back] if back < age else -last_step
-    return j + 1
-
-
-def _whole_seasons(h: int, season: int) -> int:
+def whole_seasons(h: int, season: int) -> int:
     """The fewest whole seasons that span h steps, in steps."""
-    return (h + season - 1) // season * season
+    return -(-h // season) * season
 
 
-def _within(deviations: float) -> float:
-    return min(max(deviations, -FURTHEST_OUT), FURTHEST_OUT)
-
-
-def _note(columns: Floats, site: int, c: int, value: float) -> None:
-    column = columns[site, c]
-    column[BEFORE] = column[LATEST]
-    column[STALE] += 1.0
-    usable = abs(value) < LARGEST
-    if usable:
-        judged = column[COUNT] >= TAME_READINGS and column[RAW] == column[LATEST]
-        usable = not (judged and 0.0 < WILD**2 * column[VARIANCE] < (value - column[MEAN]) ** 2)
-        column[TAKEN], column[RAW] = column[TAKEN] + 1.0, value
-    if usable:
-        column[COUNT] += 1.0
-        if column[COUNT] == 1.0:
-            column[BEFORE] = value
-        share, gap = 1.0 / min(column[COUNT], LONGEST_MEMORY), value - column[MEAN]
-        column[MEAN] += share * gap
-        column[VARIANCE] = (1.0 - share) * (column[VARIANCE] + share * gap * gap)
-        column[LOWEST], column[LATEST], column[STALE] = min(column[LOWEST], value), value, 0.0
-    if column[COUNT] > 0.0:
-        column[AGE] += 1.0
-
-
-def _filled(past: Floats, target: Floats, sums: Floats, now: int, age: int, season: int) -> float:
-    """The reading or, in a gap, the step before moved as it did a season ago and toward the mean.
-
-    How far each of the two carries is fitted on the site's real readings.
-    """
-    x: float = target[LATEST]
-    if age == 0:
-        return x
-    before: float = past[now - 1]
-    pull: float = target[MEAN] - before
-    move: float = past[now - season] - past[now - season - 1] if 0 < season < age else 0.0
-    if target[STALE] == 0.0:
-        if target[BEFORE] == before:  # the step before was no gap
-            sums[0], sums[1] = sums[0] + move * (x - before), sums[1] + move * move
-            sums[2], sums[3] = sums[2] + pull * (x - before), sums[3] + pull * pull
-        return x
-    seasonal: float = min(max(sums[0] / (sums[1] + 1e-300), 0.0), 1.0)
-    reverting: float = min(max(sums[2] / (sums[3] + 1e-300), 0.0), 1.0)
-    return before + seasonal * move + (1.0 - seasonal) * reverting * pull
+def _follow_columns(moments: Records, values: Floats, out: Records) -> None:
+    for r in range(len(values)):
+        for site in range(values.shape[1]):
+            for c in range(values.shape[2]):
+                column, value = moments[site, c], values[r, site, c]
+                column["before"] = column["latest"] if column["count"] else value
+                if not math.isnan(value):
+                    column["count"] += 1.0
+                    share, gap = 1.0 / min(column["count"], LONGEST_MEMORY), value - column["mean"]
+                    column["mean"] += share * gap
+                    column["variance"] = (1.0 - share) * (column["variance"] + share * gap * gap)
+                    column["latest"] = value
+                out[r, site, c] = column

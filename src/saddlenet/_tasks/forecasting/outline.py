@@ -1,35 +1,29 @@
 """What a forecast is made from. It follows from the data's step and the flags, not from values."""
 
-import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from saddlenet._algorithms import Algorithm
 from saddlenet._base.errors import InputError, unknown
-from saddlenet._base.types import Floats
+from saddlenet._data.rules.clock import Clock
+from saddlenet._data.rules.schema import Schema
+from saddlenet._data.rules.valid import ValidRange
+from saddlenet._data.screen import Bounds, bounds_of
 from saddlenet._engine.program import Program, build_program
 from saddlenet._networks import Network
+from saddlenet._tasks.forecasting.calendar import CYCLES, require_region, steps_in
+from saddlenet._tasks.forecasting.features import features_for
 
 DEFAULT_ALGORITHM = "adaptive-saddle-point:news=0.02"  # the silence costs under 1% in error
-DAY = 86_400.0
-CYCLES = {"hour": 3600.0, "day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}  # seconds
 FURTHEST = 100_000  # steps, for a horizon, a season or a lag
 LONGEST_PICKED_SEASON = 10_080  # a week of minutes
 MAX_HORIZONS = 200
-MAX_DIMENSION = 200
-NEIGHBOUR_COLUMNS = 4
-PHASES = 3, 2  # readings in the target's phase: for the first season, and for each other
+MAX_DIMENSION = 240
+MAX_QUANTILES = 99
 
-
-class Wave(NamedTuple):
-    """A sine and a cosine of the time that is forecast."""
-
-    period: float  # in seconds of the wall clock, or else in steps
-    by_clock: bool
+Listed = str | float | Iterable[str | float]
 
 
 @dataclass(frozen=True)
@@ -45,6 +39,10 @@ class Outline:
     known: tuple[str, ...] = ()
     share_readings: bool = False
     step_seconds: float | None = None  # None where times are plain numbers
+    quantiles: tuple[float, ...] = ()
+    holidays: str = ""  # a country, or one with a subdivision as in DE-BY
+    valid: tuple[ValidRange, ...] = ()  # at all sites. The target's have no column's name
+    score_from: int = 0  # the first step whose reading is scored
 
     def __post_init__(self) -> None:
         if not 0 < len(self.ahead) <= MAX_HORIZONS:
@@ -65,34 +63,43 @@ class Outline:
                     f"--calendar {name} needs times that are dates, with at least two steps in "
                     f"each {name}. Leave it out."
                 )
-        if self.dimension > MAX_DIMENSION:
+        if self.holidays:
+            require_region(self.holidays, self.step_seconds)
+        if self.width > MAX_DIMENSION:
             raise InputError(
-                f"These lags, seasons and columns make {self.dimension:,} features, but a forecast "
+                f"These lags, seasons and columns make {self.width:,} features, but a forecast "
                 f"takes at most {MAX_DIMENSION}. Give fewer."
             )
 
     @classmethod
     def pick(
         cls,
-        step_seconds: float | None,
-        ahead: Any,
-        seasons: Any = None,
-        lags: Any = None,
-        calendar: Any = None,
+        clock: Clock | float | None,
+        ahead: Listed,
+        seasons: Listed | None = None,
+        lags: Listed | None = None,
+        calendar: Listed | None = None,
         interval: float = 0.9,
         features: Iterable[str] = (),
         known: Iterable[str] = (),
         share_readings: bool = False,
+        quantiles: Listed | None = None,
+        holidays: str | None = None,
+        schema: Schema | None = None,
+        score_from: int = 0,
     ) -> "Outline":
-        """What is None is picked. Lists may be text, such as "1,6,24", "1-24" or "none"."""
-        cycles = _cycles_for(step_seconds)
+        """What is None is picked, from the clock or a step's seconds.
+
+        Lists may be text, such as "1,6,24", "1-24" or "none". Of the `schema`, only the stated
+        ranges are used.
+        """
+        step_seconds = clock.step_seconds if isinstance(clock, Clock) else clock
+        lengths = {name: steps_in(name, clock) for name in _cycles_for(step_seconds)}
         if seasons is None:
-            lengths = (_steps_in(name, step_seconds) for name in cycles)
-            seasons = [steps for steps in lengths if 2 <= steps <= LONGEST_PICKED_SEASON]
+            seasons = [n for n in lengths.values() if 2 <= n <= LONGEST_PICKED_SEASON]
         seasons = as_steps("--seasons", seasons, 2)
-        if calendar is None:
-            kept = (0, *seasons)  # a cycle that is no whole number of steps is no season
-            calendar = [name for name in cycles if _steps_in(name, step_seconds) in kept]
+        if calendar is None:  # a cycle that is no whole number of steps is no season
+            calendar = [name for name, steps in lengths.items() if steps in (0, *seasons)]
         return cls(
             as_steps("--ahead", ahead, 1),
             seasons,
@@ -103,50 +110,37 @@ class Outline:
             tuple(known),
             bool(share_readings),
             step_seconds,
+            _as_levels(() if quantiles is None else quantiles),
+            (holidays or "").strip().upper(),
+            _ranges_of(schema) if schema else (),
+            score_from,
         )
 
     @cached_property
-    def waves(self) -> list[Wave]:
-        """Harmonics of each calendar cycle, and of each season that is none."""
-        cycles = [(CYCLES[name], True) for name in self.calendar]
-        named = {_steps_in(name, self.step_seconds) for name in CYCLES}
-        cycles += [(float(season), False) for season in self.seasons if season not in named]
-        waves = []
-        for period, by_clock in cycles:
-            steps = period / (self.step_seconds or 1) if by_clock else period
-            harmonics = min(3, round(steps) // 2)
-            waves += [Wave(period / k, by_clock) for k in range(1, harmonics + 1)]
-        return waves
-
-    def phases(self, season: int) -> int:
-        return PHASES[season != self.seasons[0]]
+    def width(self) -> int:
+        """How many features a site's own regression has, without its neighbours' readings."""
+        return sum(feature.width for feature in features_for(self))
 
     @cached_property
-    def own_dimension(self) -> int:
-        """The features that a site has without its neighbours' readings."""
-        seasonal = sum(self.phases(season) + 2 for season in self.seasons)
-        columns = 2 * (len(self.waves) + len(self.features) + len(self.known))
-        return len(self.lags) + seasonal + columns + 1 + bool(self.seasons)
-
-    @property
     def dimension(self) -> int:
-        return self.own_dimension + NEIGHBOUR_COLUMNS * self.share_readings
+        """How many of those, from the first, the shared model has."""
+        return sum(feature.width for feature in features_for(self) if feature.shared)
+
+    @cached_property
+    def bounds(self) -> list[Bounds]:
+        """Of the target, and so of its forecasts; then of the features and the known columns."""
+        return bounds_of(("", *self.features, *self.known), self.valid)
 
     @property
-    def memory(self) -> int:
-        """How many of its latest readings a site keeps."""
-        far = max(self.ahead)
-        return 2 + max(far, *self.lags, *(far + self.phases(s) * s for s in self.seasons))
+    def columns(self) -> tuple[str, ...]:
+        """What is issued for each site and horizon."""
+        return "forecast", "low", "high", *(f"q{level}" for level in self.quantiles)
 
-    def wave_values(self, start: int, stop: int, local_seconds: Any) -> Floats:
-        """(steps, 2 × waves). `local_seconds(start, stop)` gives the steps' wall-clock times."""
-        values = np.empty((stop - start, len(self.waves), 2))
-        seconds = local_seconds(start, stop) if self.calendar else None
-        for place, wave in enumerate(self.waves):
-            moments = np.asarray(seconds if wave.by_clock else np.arange(start, stop), float)
-            angles = 2 * math.pi * (moments / wave.period % 1)
-            values[:, place, 0], values[:, place, 1] = np.sin(angles), np.cos(angles)
-        return values.reshape(stop - start, -1)
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """The quantile that each of the `columns` is, after the first."""
+        tail = (1 - self.interval) / 2
+        return round(tail, 12), round(1 - tail, 12), *self.quantiles
 
     def program(
         self,
@@ -164,7 +158,7 @@ class Outline:
         return " ".join(f"--{k} {','.join(map(str, v)) or 'none'}" for k, v in lists.items())
 
 
-def as_steps(flag: str, given: Any, least: int) -> tuple[int, ...]:
+def as_steps(flag: str, given: Listed, least: int) -> tuple[int, ...]:
     steps: set[int] = set()
     for item in _items(given):
         first, dash, last = item.removesuffix(".0").partition("-")
@@ -181,7 +175,30 @@ def as_steps(flag: str, given: Any, least: int) -> tuple[int, ...]:
     return tuple(sorted(steps))
 
 
-def _items(given: Any) -> list[str]:
+def _ranges_of(schema: Schema) -> tuple[ValidRange, ...]:
+    general, target = (each for each in schema.valid if not each.site), schema.target.name
+    return tuple(replace(each, column="") if each.column == target else each for each in general)
+
+
+def _as_levels(given: Listed) -> tuple[float, ...]:
+    levels = set()
+    for item in _items(given):
+        try:
+            level = round(float(item), 12)
+        except ValueError:
+            level = 0.0
+        if not 0.0005 <= level <= 0.9995:
+            raise InputError(
+                f"--quantiles has {item[:40]!r}, but it takes shares from 0.0005 to 0.9995, "
+                "such as 0.1,0.5,0.9."
+            )
+        levels.add(level)
+    if len(levels) > MAX_QUANTILES:
+        raise InputError(f"--quantiles has {len(levels):,} levels. Give at most {MAX_QUANTILES}.")
+    return tuple(sorted(levels))
+
+
+def _items(given: Listed) -> list[str]:
     parts = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     items = [item.strip() for part in parts for item in str(part).split(",")]
     return [item for item in items if item and item.lower() != "none"]
@@ -193,15 +210,3 @@ def _cycles_for(step: float | None) -> list[str]:
         return []
     names = [name for name in CYCLES if name != "hour" or step < 60]
     return [name for name in names if CYCLES[name] >= 1.99 * step][:2]
-
-
-def _steps_in(cycle: str, step: float | None) -> int:
-    """The cycle as a season, or 0 where it is no whole number of steps."""
-    if not step or (cycle == "year" and step < 7 * DAY):
-        return 0
-    steps = CYCLES[cycle] / step
-    return (
-        round(steps)
-        if abs(steps - round(steps)) < (0.01 * steps if cycle == "year" else 1e-6)
-        else 0
-    )

@@ -8,11 +8,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from saddlenet._base.storage import Arrays
 from saddlenet._base.types import Floats
+from saddlenet._engine.program import Program
+from saddlenet._privacy.mechanism import Mechanism
 from saddlenet._streams.chunk import Chunk
-from saddlenet._tasks.forecasting.features import LARGEST
 from saddlenet._tasks.forecasting.outline import Outline
 
+LARGEST = 1e100
 Pair = tuple[int, int]  # one reading less another, each by its steps before the label
 
 
@@ -21,7 +24,7 @@ def plain_columns(outline: Outline, h: int) -> dict[int, Pair]:
     columns: list[Pair] = []
     backs = [-(-h // season) * season for season in outline.seasons]
     for season, back in zip(outline.seasons, backs, strict=True):
-        columns += [(back + k * season, h) for k in range(outline.phases(season))]
+        columns += [(back + k * season, h) for k in range(2 + (season == outline.seasons[0]))]
         columns += [(back + h, h), (0, 0)]
     columns += [(back + h + 1, back + h) for back in backs[:1]]
     columns += [(lag - 1 + h, h) for lag in outline.lags]
@@ -57,3 +60,27 @@ class PlainSamples:
             rows[:, used] = z[whole, :-1]
             chunks.append(Chunk(first, sites, np.append(0, np.cumsum(whole)), rows, z[whole, -1]))
         return chunks
+
+
+class PrivateSamples(PlainSamples):
+    """The same, with the shared models' forecasts from the latest readings."""
+
+    def __init__(self, outline: Outline, mechanisms: Sequence[Mechanism], sites: int) -> None:
+        super().__init__(outline, [each.used for each in mechanisms], sites)
+        self._ahead = outline.ahead
+
+    def programs(self, program: Program) -> list[Program]:
+        return [program] * len(self._ahead)
+
+    def take(self, first: int, readings: Floats) -> list[Chunk]:
+        self._line = np.concatenate([self.recent.T, readings])
+        return super().take(first, readings)
+
+    def predict(self, k: int, models: Floats) -> Floats:
+        origins = np.arange(self.recent.shape[1], len(self._line))
+        ends = self._line[origins[:, None, None] + self._ahead[k] - self._pairs[k][:-1]]
+        rows = (ends[:, :, 0] - ends[:, :, 1]).swapaxes(1, 2)
+        return np.asarray(self._line[origins] + (rows * models[..., self._used[k]]).sum(axis=2))
+
+    def snapshot(self) -> Arrays:
+        return {"recent": self.recent}
