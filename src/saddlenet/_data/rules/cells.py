@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -18,6 +19,13 @@ SPACES = " \u00a0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x20
 _ABSENT = ("", "na", "n/a", "nan", "null", "<na>", "nat")
 _USUAL_GAPS = {"": "nan", "NA": "nan"}
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
+# Words that have a value in a column of numbers, and are plain text in any other.
+_NO_NUMBER = (".", "..", "...", "…", ":", "n/e", "n.a.")  # as statistics offices mark a gap
+_STAND_INS = dict.fromkeys(_NO_NUMBER, math.nan)
+_STAND_INS |= dict.fromkeys(("true", "wahr", "vrai", "verdadero"), 1.0)
+_STAND_INS |= dict.fromkeys(("false", "falsch", "faux", "falso"), 0.0)
+_NUMBER = re.compile(r"[-+]?(\d++([.,]\d*+)?|[.,]\d++)([eE][-+]?\d++)?")
+_ACCENTED = re.compile(r"[\0-\x7f]?[^\0-\x7f]{1,256}")
 
 
 def grouped_pattern(decimal: str) -> str:
@@ -29,13 +37,25 @@ def group_marks(decimal: str) -> str:
     return "[" + ("," if decimal == "." else ".") + " \u00a0\u202f'’]"
 
 
+def is_number(cell: str) -> bool:
+    """With either decimal mark."""
+    return bool(_NUMBER.fullmatch(cell))
+
+
 def to_text(cell: object) -> str:
     """A name as it is compared: composed, unpadded, and 7.0 from a frame as 7."""
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return ""
     if isinstance(cell, float):
         return repr(float(cell)).removesuffix(".0")
-    return unicodedata.normalize("NFC", str(cell)).strip(SPACES)
+    return normalised(str(cell)).strip(SPACES)
+
+
+def normalised(text: str, form: Literal["NFC", "NFKC", "NFKD"] = "NFC") -> str:
+    """In pieces, since Python takes quadratic time to sort a long run of accents."""
+    if unicodedata.is_normalized(form, text):
+        return text
+    return _ACCENTED.sub(lambda piece: unicodedata.normalize(form, piece[0]), text)
 
 
 def warn_of_lookalikes(names: Iterable[str], what: str) -> None:
@@ -43,7 +63,7 @@ def warn_of_lookalikes(names: Iterable[str], what: str) -> None:
     first: dict[str, str] = {}
     pairs = []
     for name in names:
-        key = unicodedata.normalize("NFKC", name).casefold().strip(".\0")
+        key = normalised(name, "NFKC").casefold().strip(".\0")
         if first.setdefault(key, name) != name:
             pairs.append(f"{first[key]!r} and {name!r}")
     if pairs:
@@ -82,14 +102,21 @@ class CellRules:
     missing: tuple[str, ...] = ()
     decimal: str = "."
     grouped: bool = False  # thousands marks are read only where the decimal mark is certain
+    not_missing: tuple[str, ...] = ()  # words such as NA that are categories here
 
     @cached_property
     def missing_words(self) -> frozenset[str]:
-        return frozenset(word.lower() for word in (*_ABSENT, *_SPREADSHEET_ERRORS, *self.missing))
+        words = frozenset(map(str.lower, (*_ABSENT, *_SPREADSHEET_ERRORS, *self.missing)))
+        return words.difference(map(str.lower, self.not_missing))
+
+    @cached_property
+    def stand_ins(self) -> dict[str, float]:
+        """What words in lower case are worth in a column of numbers."""
+        return _STAND_INS | dict.fromkeys(map(str.lower, self.not_missing), math.nan)
 
     @cached_property
     def missing_numbers(self) -> frozenset[float]:
-        return frozenset(_finite(map(_float, self.missing)))
+        return frozenset(n for n in map(_float, self.missing) if n is not None and math.isfinite(n))
 
     def parse(self, cell: object) -> float | None:
         """The cell as a number, or None where it is written as none."""
@@ -103,19 +130,26 @@ class CellRules:
                 return None
         return _float(text.replace(self.decimal, "."))
 
+    def value(self, cell: object) -> float | None:
+        """A cell in a column of numbers: NaN where it is missing, and None where it is text."""
+        if (value := self.parse(cell)) is None:
+            return (
+                math.nan if (text := self.text(cell)) is None else self.stand_ins.get(text.lower())
+            )
+        usable = math.isfinite(value) and value not in self.missing_numbers
+        return value + 0.0 if usable else math.nan
+
     def number(self, cell: object, column: str) -> float:
-        """NaN for a missing value."""
-        value = self.parse(cell)
-        if value is None and self.text(cell) is not None:
+        """The same, where text is refused."""
+        if (value := self.value(cell)) is None:
             raise InputError(
-                f"Column {column!r} holds numbers, but this row has {to_text(cell)!r}. "
+                f"Column {column!r} holds numbers, but this row has {to_text(cell)[:80]!r}. "
                 "If that marks a missing value, name it with --missing."
             )
-        usable = value is not None and math.isfinite(value) and value not in self.missing_numbers
-        return value + 0.0 if usable and value is not None else math.nan
+        return value
 
     def numbers(self, cells: Sequence[str]) -> tuple[Floats, int | None]:
-        """`number` for many cells at once, and the place of one that is text."""
+        """`value` for many cells at once, and the place of the first that is text."""
         plain = cells
         if self.decimal == ",":
             plain = [cell.replace(".", "?").replace(",", ".") for cell in cells]
@@ -123,17 +157,12 @@ class CellRules:
             values = np.fromiter(map(float, map(_USUAL_GAPS.get, plain, plain)), float, len(cells))
         except ValueError:
             values = np.array([_float(cell) if cell else None for cell in plain], float)
-        read: dict[str, float] = {}
-        for place in np.flatnonzero(~np.isfinite(values)).tolist():
-            if (cell := cells[place]) not in read:
-                try:
-                    read[cell] = self.number(cell, "")
-                except InputError:
-                    return values, place
-            values[place] = read[cell]
+        unread = np.flatnonzero(~np.isfinite(values)).tolist()
+        read = {cell: self.value(cell) for cell in {cells[place] for place in unread}}
+        values[unread] = [read[cells[place]] for place in unread]
         for absent in self.missing_numbers:
             values[values == absent] = math.nan
-        return values, None
+        return values, next((place for place in unread if read[cells[place]] is None), None)
 
     def text(self, cell: object) -> str | None:
         """None for a missing value."""
@@ -155,7 +184,3 @@ def _float(text: str) -> float | None:
         return float(text) if text.isascii() else None
     except ValueError:
         return None
-
-
-def _finite(values: Iterable[float | None]) -> list[float]:
-    return [value for value in values if value is not None and math.isfinite(value)]

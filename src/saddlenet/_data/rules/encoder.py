@@ -64,7 +64,7 @@ class RowEncoder:
             if name in self._text:
                 values[name] = rules.text(cell)
             else:  # a private row keeps its place, whatever it holds
-                values[name] = rules.number(rules.parse(cell) if schema.public else cell, name)
+                values[name] = rules.number(rules.value(cell) if schema.public else cell, name)
         if schema.indices is not None:
             named = ((to_text(key), cell) for key, cell in row.items())
             values |= {n: rules.number(cell, n) for n, cell in named if n.isdecimal()}
@@ -180,7 +180,7 @@ class RowEncoder:
         features = np.zeros(self.schema.dimension)
         features[-1] = 1.0
         for name, value in values.items():
-            if name.isdecimal() and int(name) in indices:
+            if name.isdecimal() and len(name) < 20 and int(name) in indices:
                 features[int(name) - indices.start] = value
         if np.isnan(features).any():
             raise InputError(

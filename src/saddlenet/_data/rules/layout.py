@@ -11,12 +11,13 @@ from itertools import islice
 
 from saddlenet._base.errors import InputError, unknown
 from saddlenet._base.limits import MAX_LINE_BYTES
-from saddlenet._data.rules.cells import find_column, grouped_pattern, to_text
+from saddlenet._data.rules.cells import find_column, grouped_pattern, is_number, to_text
 
 # Why a line is no usable row.
 BLANK, NO_ROW, REPEATED_HEADER = NOT_ROWS = "blank line", "line that is no row", "repeated header"
 TOO_FEW, TOO_MANY = "too few cells", "too many cells"
 NO_SITE, NO_TIME = "missing site", "missing time"
+LATE = "late"
 TOTAL = r'(?i)[" ]*(grand )?(totals?|sum)[:" ]*'
 
 _DELIMITERS = "\t;|,"  # in a tie the comma loses, since it may be a decimal mark
@@ -93,6 +94,15 @@ def trimmed(row: list[str]) -> list[str]:
 
 def is_row(cells: list[str]) -> bool:
     return bool(cells) and not cells[0].startswith(("```", "sep="))
+
+
+def is_caption(cells: Sequence[str], times: Sequence[int], blind: bool = False) -> bool:
+    """Whether a line above the first row holds units or the like: it has no time and no number.
+
+    `times` are the places of the time's columns. If `blind`, those cells alone decide.
+    """
+    timeless = not any(re.search(r"\d", cells[place]) for place in times if place < len(cells))
+    return bool(times) and timeless and (blind or not any(map(is_number, cells)))
 
 
 def require_column(name: str, header: Sequence[str], where: str, hint: str = "") -> int:

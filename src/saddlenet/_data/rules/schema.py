@@ -16,7 +16,8 @@ from saddlenet._data.rules.cells import CellRules, as_label, to_text
 from saddlenet._data.rules.lengths import Length
 from saddlenet._data.rules.valid import ValidRange
 
-FORMAT = Format("columns", {2: []})  # 2 added lags by time, fill, valid ranges and wide tables
+# 2 added lags by time, fill, valid ranges and wide tables; 3, words that are not missing.
+FORMAT = Format("columns", {2: [], 3: []})
 WIDE_TARGET = "value"
 DENSE_UP_TO = 32  # LIBSVM features; wider rows are sparse
 OTHER_CLASS = "another class"
