@@ -228,8 +228,14 @@ class TextRows(RowSource):
     ) -> None:
         self._lines, self._interpreter, self._given = lines, interpreter, config.input
         self._site, self.watch = config.site, lines.watch
-        optional = list(filter(None, [config.input.site_column]))
-        self._reader = LineReader(lines.name, interpreter.needed, optional)
+        self._blind, site, time = (
+            interpreter.schema.public,
+            config.input.site_column,
+            config.clock.columns,
+        )
+        self._reader = LineReader(
+            lines.name, interpreter.needed, site=site, time=time, blind=self._blind
+        )
         self._unreadable = self._strangers = 0
         self._any_read: bool = stored.get("any_read", False)
         if stored.get("header"):
@@ -252,10 +258,11 @@ class TextRows(RowSource):
         lines, interpreter = self._lines, self._interpreter
         while (line := lines.next()) is not None:
             try:
-                text = line.decode(self._given.encoding).removeprefix("\ufeff").rstrip("\r\n")
+                text = line.decode(self._given.encoding, "replace" if self._blind else "strict")
             except UnicodeError:
                 return self._skip(f"It is not {self._given.encoding}. Set encoding under [input].")
-            if not (text.strip() and self._is_below_header(text)):
+            text = text.removeprefix("\ufeff").rstrip("\r\n")
+            if not ((self._blind or text.strip()) and self._is_below_header(text)):
                 continue
             try:
                 if cells := self._cells(text):
@@ -281,7 +288,7 @@ class TextRows(RowSource):
         schema = self._interpreter.schema
         cells = self._reader.cells(text) if schema.indices is None else libsvm_cells(text)
         self._lines.head_is_whole |= bool(cells)
-        if cells and (site := cells.get(self._given.site_column, self._site)) != self._site:
+        if cells and (site := self._reader.site_of(cells)) not in (None, self._site):
             self._strangers += 1
             if self._strangers == 1:
                 log.warning("Passing over the rows of other sites, such as %.80r.", site)
