@@ -91,12 +91,12 @@ def worst_growth(pattern, method):
     rng, parsed = random.Random(0), _parser.parse(pattern.pattern, pattern.flags)
     attacks = {
         (text[:place], text[place : place + width], end)
-        for text in [example(parsed, rng)[:30] for _ in range(12)]
+        for text in [example(parsed, rng)[:30] for _ in range(10)]
         for place in range(len(text))
         for width in (1, 2, 3, 6, 30)
         for end in ("", "\0", "\n\0")
     } | {("", letter, "\0") for letter in LETTERS}
-    slowest = sorted(attacks, key=lambda each: seconds(pattern, method, each, SCREENED, 2))[-5:]
+    slowest = sorted(attacks, key=lambda each: seconds(pattern, method, each, SCREENED))[-8:]
     found = []
     for attack in slowest:
         length = SCREENED if seconds(pattern, method, attack, SCREENED) > 2e-4 else MEASURED

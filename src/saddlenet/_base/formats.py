@@ -16,6 +16,7 @@ from saddlenet._base.storage import Arrays, Header, read_arrays, write_arrays
 
 T = TypeVar("T")
 Migration = Callable[[Header, Arrays], None]  # changes them in place
+_MISTYPED = re.compile(r"Expected `(\w++)[^`]*`, got `[^`]*` - at `\$\.([\w.\[\]]+)`")
 _RULES = {"int": "a whole number", "float": "a number", "bool": "true or false"}
 _RULES |= {"str": "text in quotes", "array": "a list", "object": "a section"}
 
@@ -86,7 +87,7 @@ def typed(values: Any, kind: type[T], where: object) -> T:
     except (InputError, msgspec.ValidationError) as error:
         if isinstance(ours := error.__cause__ or error, InputError):
             raise InputError(f"{where}: {ours}") from None
-        found = re.fullmatch(r"Expected `(\w+).*`, got `.*` - at `\$\.([\w.\[\]]+)`", str(error))
+        found = _MISTYPED.fullmatch(str(error))
         if not found or found[1] not in _RULES or "..." in found[2]:
             raise InputError(f"{where}: {str(error).rstrip('.')}.") from None
         for key in re.findall(r"\w+", found[2]):

@@ -94,7 +94,7 @@ class Faults(Component):
         spells = []
         for text in filter(None, getattr(self, key).split("+")):
             who, _, when = text.rpartition("@")
-            span = re.fullmatch(r"\s*(\d+)\s*-\s*(\d*)\s*", when)
+            span = re.fullmatch(r"\s*(\d+)\s*-\s*+(\d*)\s*", when)
             if not span or (key == "away" and not who):
                 self.require(key, False, "like SITE@100-200, or SITE/SITE@100- for good")
             assert span

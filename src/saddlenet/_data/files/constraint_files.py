@@ -24,7 +24,7 @@ from saddlenet._domains.constraints import (
 )
 
 _RELATION = re.compile(r"<=|>=|≤|≥")
-_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
+_NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?"
 _ARRAYS = ("weights", "limits")
 
 
@@ -97,9 +97,8 @@ def _linear_form(side: str, text: str, coefficients: Coefficients) -> Floats:
     """The weight on each coefficient, and then the constant. `sum` leaves out an intercept."""
     names = sorted([*coefficients.names, "sum"], key=len, reverse=True)
     name = f"(?P<name>{'|'.join(map(re.escape, names))})"
-    term = (
-        rf"\s*(?P<sign>[+-]?)\s*(?:(?:(?P<times>{_NUMBER})\s*\*?\s*)?{name}|(?P<plain>{_NUMBER}))"
-    )
+    times = rf"(?:(?P<times>{_NUMBER})\s*+\*?\s*+)?"
+    term = rf"\s*+(?P<sign>[+-]?)\s*+(?:{times}{name}|(?P<plain>{_NUMBER}))"
     pattern, form = re.compile(term + r"\s*(?=[+-]|$)", re.I), np.zeros(len(names))
     at = 0
     while at < len(side) or not at:

@@ -13,10 +13,12 @@ SHORT_DATE = r"^(\d\d?)([-/.]) ?(\d\d?)[-/.] ?(\d{4}|\d\d)\b"
 COMPACT = {14: "%Y%m%d%H%M%S", 12: "%Y%m%d%H%M", 10: "%Y%m%d%H", 8: "%Y%m%d"}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:|$)")
 _HOUR = re.compile(
-    r"(?:^|[ T,]+)(?:(-?\d+) days?,? \+?)?(\d\d?)(?::(\d\d?)(?::(\d\d?(?:[.,]\d+)?))?|(?= ?[ap]m))"
+    r"(?:^|(?<![ T,])[ T,]++)(?:(-?\d+) days?,? \+?)?"
+    r"(\d\d?)(?::(\d\d?)(?::(\d\d?(?:[.,]\d+)?))?|(?= ?[ap]m))"
     r"(?: ?([ap]m))?( \d{4})? ?(.*)",
     re.IGNORECASE,
 )
+_SPAN = re.compile(r"(?>(.*?:\d\d) - )[^(]*:\d\d(?: \(.*\))?")
 _OFFSETS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2}
 _OFFSETS |= {"EEST": 3, "EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "JST": 9}
 _DAYS = ["%Y-%m-%d", "%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%y"]
@@ -38,7 +40,7 @@ def read_date(text: str, form: str, zone: tzinfo) -> datetime:
             pass
         else:
             return _in_a_real_zone(moment)
-    if " - " in text and (span := re.fullmatch(r"(.*:\d\d) - .*:\d\d(?: \(.*\))?", text)):
+    if " - " in text and (span := _SPAN.fullmatch(text)):
         return read_date(span[1], form, zone)
     if not (match := _HOUR.search(text)):
         return _day(text, form)
@@ -83,7 +85,7 @@ def _day(text: str, order: str) -> datetime:
     for pattern in _DAYS:
         with suppress(ValueError):
             return datetime.strptime(text, pattern)
-    if re.fullmatch(r"\d{4}-?W[-\d]+|\d{8}T\d{4,}.*", text):
+    if re.fullmatch(r"\d{4}-?W[-\d]+|\d{8}T\d{4}.*", text):
         return datetime.fromisoformat(text)
     raise ValueError(text)
 
@@ -105,7 +107,8 @@ def _in_zone(moment: datetime, name: str, zone: tzinfo) -> datetime:
 
 def _by_pattern(text: str, pattern: str, zone: tzinfo) -> datetime:
     if pattern.endswith("%Z"):  # strptime knows only this machine's zones
-        bare = re.sub(r"[A-Za-z][-+\w/]*$", "", text, count=1)
+        name = re.match(r"(?:[-+\w/]*[A-Za-z])?", text[::-1])  # from the end, in linear time
+        bare = text[: -name.end() or None] if name else text
         return _in_zone(_by_pattern(bare, pattern[:-2], zone), text[len(bare) :], zone)
     text = re.sub(r"(\.\d{6})\d+", r"\1", text) if "%n" in pattern else text
     return datetime.strptime(text, _for_strptime(pattern))

@@ -100,7 +100,7 @@ class Length:
 
     @classmethod
     def parse(cls, text: str, flag: str) -> "Length":
-        match = re.fullmatch(r"(\d*\.?\d+(?:e[-+]?\d+)?)? *([a-z]*)", text.lower())
+        match = re.fullmatch(r"((?:\d*\.)?\d+(?:e[-+]?\d+)?)? *([a-z]*)", text.lower())
         size, name = (float(match[1] or 1), match[2]) if match and text else (0.0, "")
         if name == "m" and text.endswith("M"):
             raise InputError(f"{flag} has {text!r}. Write min for minutes, or month for months.")

@@ -97,7 +97,7 @@ def require_largest_first(columns: Sequence[str], sample: Cells) -> None:
 
 
 def _is_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", cell))
+    return bool(re.fullmatch(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", cell))
 
 
 def _is_hour(name: str, cells: Sequence[str]) -> bool:

@@ -96,7 +96,7 @@ def _gml(content: bytes) -> Described:
     import networkx
 
     # Files hold parallel links without declaring them, and NetworkX then refuses.
-    text = re.sub(r"(?m)^\s*graph\s*\[", "graph [ multigraph 1 ", content.decode("utf-8-sig"))
+    text = re.sub(r"(?m)^[^\S\n]*graph\s*\[", "graph [ multigraph 1 ", content.decode("utf-8-sig"))
     return _described(networkx.parse_gml(text, label=None))
 
 

@@ -24,7 +24,7 @@ _SIGNS = {"latitude": {"N": 1, "S": -1}, "longitude": {"E": 1, "W": -1, "O": -1}
 _NUMBER = r"\d+(?:[.,]\d+)?"
 _ANGLE = re.compile(
     rf"([NSEWO]?)\s*([-+−]?)({_NUMBER})"
-    rf"(?:[°º:\s]+(?:({_NUMBER})(?:['′’:\s]+(?:({_NUMBER})[\"″”'′’]*)?)?)?)?\s*([NSEWO]?)"
+    rf"(?:[°º:\s]++(?:({_NUMBER})(?:['′’:\s]++(?:({_NUMBER})[\"″”'′’]*)?)?)?)?\s*([NSEWO]?)"
 )
 
 
