@@ -107,8 +107,8 @@ def _in_zone(moment: datetime, name: str, zone: tzinfo) -> datetime:
 
 def _by_pattern(text: str, pattern: str, zone: tzinfo) -> datetime:
     if pattern.endswith("%Z"):  # strptime knows only this machine's zones
-        name = re.match(r"(?:[-+\w/]*[A-Za-z])?", text[::-1])  # from the end, in linear time
-        bare = text[: -name.end() or None] if name else text
+        name = re.match(r"[-+\w/]*[A-Za-z]", text[::-1])  # from the end, in linear time
+        bare = text[: -name.end()] if name else text
         return _in_zone(_by_pattern(bare, pattern[:-2], zone), text[len(bare) :], zone)
     text = re.sub(r"(\.\d{6})\d+", r"\1", text) if "%n" in pattern else text
     return datetime.strptime(text, _for_strptime(pattern))
