@@ -1,4 +1,4 @@
-"""`saddlenet agent`."""
+"""The commands of a site: `saddlenet keygen`, `saddlenet agent` and `saddlenet status`."""
 
 import json
 import logging
@@ -7,9 +7,35 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from saddlenet._cli.options import Json
+
+if TYPE_CHECKING:
+    from saddlenet._base.storage import Header
+
+_HEADER = "site", "state", "last row", "learned", "skipped", "recent error", "neighbours"
+_NUMBERS = ("learned", "skipped", "recent error")
+
+
+def keygen(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="The site's folder, on its machine.")
+    ],
+) -> None:
+    """Make a site's own key pair, so that its secret key never leaves it.
+
+    Hand DIR/public.key to `saddlenet deploy --public-key`, and put the agent.toml that comes back
+    in DIR. A secret key that is there already stays.
+    """
+    from saddlenet._live.keys import PUBLIC_KEY, make_pair
+
+    public = make_pair(folder)
+    print(f"The secret key is in {folder / 'secret.key'}. It stays on this machine.")
+    print(f"The public key, for saddlenet deploy --public-key, is in {folder / PUBLIC_KEY}:")
+    print(public)
 
 
 def agent(
@@ -33,7 +59,7 @@ def agent(
         str | None,
         typer.Option(
             metavar="[HOST:]PORT",
-            help="Serve predictions, status and metrics. Beyond loopback, set SADDLENET_TOKEN.",
+            help="Take rows and serve answers. Beyond loopback, set SADDLENET_TOKEN.",
         ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the last status.")] = False,
@@ -76,3 +102,53 @@ def _logging() -> Iterator[None]:
     finally:
         log.removeHandler(handler)
         log.setLevel(logging.NOTSET)
+
+
+def status(
+    places: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="FOLDER|URL...", help="Sites' folders, a deployment's, or agents' URLs."
+        ),
+    ],
+    as_json: Json = False,
+) -> None:
+    """Show how live agents are doing. It exits with 1 if one is unwell."""
+    from saddlenet._live import survey
+    from saddlenet._live.transport.wire import printable
+
+    reports = survey.status(*places)
+    unwell = [report for report in reports if report["troubles"]]
+    if as_json:
+        print(json.dumps({"healthy": not unwell, "sites": reports}))
+    else:
+        rows = [[printable(cell) for cell in row] for row in (_HEADER, *map(_row, reports))]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            cells = zip(_HEADER, row, widths, strict=True)
+            line = "  ".join(c.rjust(w) if n in _NUMBERS else c.ljust(w) for n, c, w in cells)
+            print(line.rstrip())
+        for report in unwell:
+            print(printable(f"{report['site']} is unwell: {'; '.join(report['troubles'])}."))
+    if unwell:
+        raise typer.Exit(1)
+
+
+def _row(report: "Header") -> list[str]:
+    if (facts := report["status"]) is None:
+        return [report["site"], "unknown", *"-----"]
+    rows, error = facts["rows"], facts["recent_error"]
+    running = facts["status"] == "running"
+    links = (
+        f"{site} {each['health']}" + " (at its cap)" * each["at_cap"]
+        for site, each in facts["neighbours"].items()
+    )
+    return [
+        facts["site"],
+        ("unwell" if report["troubles"] else "ok") if running else facts["status"],
+        rows["last_time"] or "-",
+        f"{rows['learned']:,}",
+        f"{sum(rows['skipped'].values()):,}",
+        "-" if error is None else f"{error:.4g}",
+        ", ".join(links) or "-",
+    ]

@@ -66,6 +66,7 @@ COMMANDS = (
     "agent",
     "status",
 )
+_MODULES = {"keygen": "agent", "status": "agent"}  # any other command has one of its own
 
 
 def _print_version(asked: bool) -> None:
@@ -96,7 +97,7 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
     app.callback()(_overview)
     asked = [name for name in COMMANDS if name in arguments[:1]]  # the others would only cost time
     for name in asked or COMMANDS:
-        command = getattr(import_module(f"saddlenet._cli.{name}"), name)
+        command = getattr(import_module(f"saddlenet._cli.{_MODULES.get(name, name)}"), name)
         app.command(name, cls=PlainHelp, short_help=command.__doc__.partition("\n")[0])(command)
     return app
 

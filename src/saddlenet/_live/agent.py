@@ -15,12 +15,17 @@ from saddlenet._base.locks import file_locks
 from saddlenet._live.config import read_config
 from saddlenet._live.input.rows import Record, RowSource
 from saddlenet._live.keys import import_zmq
+from saddlenet._live.log import log
 from saddlenet._live.site.site import Site
 
 if TYPE_CHECKING:
     from saddlenet._live.serve.server import Endpoint
 
 _VIEW_EVERY = 0.05  # seconds by which an answer over HTTP may lag
+_OPEN = (
+    "%s is open, not private: its neighbours can work out its rows from its messages. To change "
+    "that, run `saddlenet deploy --force` with --privacy on."
+)
 
 
 class _Offered(RowSource):
@@ -131,6 +136,8 @@ class Agent:
             site = Site(self._config, self._folder, resources)
             site.neighbours.meet(self._config.neighbours)
             connect(site, bell.fileno())
+            if not self._config.privacy:
+                log.warning(_OPEN, self._config.site)
             if endpoint := self._endpoint:
                 from saddlenet._live.serve import routes, server
 

@@ -9,13 +9,13 @@ import select
 import stat
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from saddlenet._base.errors import InputError
 from saddlenet._base.limits import MAX_LINE_BYTES, in_bytes
+from saddlenet._base.storage import Header
 from saddlenet._live.log import log
 
 _BLOCK = 2**16
@@ -25,7 +25,7 @@ _TAIL = 256
 class Lines:
     watch: tuple[int, ...] = ()  # files that can be read when there is more
 
-    def __init__(self, name: str, stored: Mapping[str, Any]) -> None:
+    def __init__(self, name: str, stored: Header) -> None:
         self.name, self.ended = name, False
         self.number: int = stored.get("number", 0)  # of the last line given out
         self.head_is_whole: bool = stored.get("head_is_whole", False)
@@ -71,7 +71,7 @@ class Lines:
         self._head, self._tail, self.head_is_whole = b"", b"", False
         self.on_new_input()
 
-    def position(self) -> dict[str, Any]:
+    def position(self) -> Header:
         """For a checkpoint, after which `saved` is called."""
         texts = {"head": self._head.hex(), "tail": self._tail.hex()}
         counts = {"number": self.number, "offset": self._offset}
@@ -107,9 +107,7 @@ class GrowingFile(Lines):
     What it gets later is read too, until the next rotation.
     """
 
-    def __init__(
-        self, path: Path, follow: bool, stored: Mapping[str, Any], grace: float = 0.0
-    ) -> None:
+    def __init__(self, path: Path, follow: bool, stored: Header, grace: float = 0.0) -> None:
         super().__init__(str(path), stored)
         self._path, self._follow, self._grace = path, follow, grace
         self._complaint = ""
@@ -213,7 +211,7 @@ class GrowingFile(Lines):
             self._complaint = fact[:20]
             log.warning("%s. Waiting for rows.", fact)
 
-    def position(self) -> dict[str, Any]:
+    def position(self) -> Header:
         position = super().position() | {"inode": self._inode}
         if self._old:
             place = {"inode": os.fstat(self._old.file).st_ino, "offset": self._old.offset}
@@ -237,7 +235,7 @@ class StandardInput(Lines):
 
     watch = (0,)
 
-    def __init__(self, folder: Path, stored: Mapping[str, Any]) -> None:
+    def __init__(self, folder: Path, stored: Header) -> None:
         super().__init__("standard input", stored)
         self._folder, self._generation = folder, stored.get("journal", 0)
         journal = self._journal(self._generation)
@@ -272,7 +270,7 @@ class StandardInput(Lines):
         self._split(data)
         return True
 
-    def position(self) -> dict[str, Any]:
+    def position(self) -> Header:
         self._journal(self._generation + 1).unlink(missing_ok=True)
         unread = b"".join([*self._queue, self._partial])
         return super().position() | {"journal": self._generation + 1, "unread": unread.hex()}
