@@ -13,8 +13,8 @@ from saddlenet._engine.team import Team
 from saddlenet._forecast.backtest import Backtest
 from saddlenet._forecast.problem import pose_forecast
 from saddlenet._privacy import noise
-from saddlenet._privacy.releases import Sums
-from saddlenet._tasks.forecasting.plain_samples import PlainSamples
+from saddlenet._privacy.releases import Releases
+from saddlenet._tasks.forecasting.private_samples import PrivateSamples
 
 SMALL = {"ahead": (1, 4), "seasons": 3, "lags": 1}
 FLAGS = "--wide --time t --ahead 1,4 --seasons 3 --lags 1"
@@ -60,10 +60,10 @@ def line(folder):
 @given(st.integers(0, 119), st.floats(), st.integers(1, 119))
 def test_one_reading_moves_the_sums_of_all_horizons_within_the_sensitivity(rich, step, new, cut):
     def sums_of(readings):
-        plain, found = PlainSamples(rich.outline, [m.used for m in rich.privacy], 1), []
+        plain, found = PrivateSamples(rich.outline, rich.privacy, 1), []
         parts = plain.take(0, readings[:cut]), plain.take(cut, readings[cut:])
         for mechanism, *chunks in zip(rich.privacy, *parts, strict=True):
-            sums = Sums(mechanism, 1)
+            sums = Releases(mechanism, None, 1, 1)
             for chunk in chunks:
                 sums.add(chunk.features, chunk.targets, np.zeros(len(chunk.targets), int))
             found.append(sums.open.ravel())
@@ -79,7 +79,7 @@ def test_one_reading_moves_the_sums_of_all_horizons_within_the_sensitivity(rich,
 def test_a_reading_is_in_exactly_as_many_samples_as_the_noise_is_made_for(rich):
     readings = np.ones((200, 1))
     readings[100] = 2
-    plain = PlainSamples(rich.outline, [m.used for m in rich.privacy], 1)
+    plain = PrivateSamples(rich.outline, rich.privacy, 1)
     touched = [c.features.any(axis=1) | (c.targets != 0) for c in plain.take(0, readings)]
     assert {m.feeds for m in rich.privacy} == {tuple(each.sum() for each in touched)}
 

@@ -45,9 +45,9 @@ class Engine:
         self.program, self.team = program, team or Team()
         self.agents = agents or range(wiring.agents)
         self.pooled = program.algorithm.pooled
-        self.block = Block(program, wiring, threads)
-        self.links, self.predictor = links(self.block), predictor or Predictor()
         self.intake = intake or Intake()
+        self.block = Block(self.intake.learner(program), wiring, threads)
+        self.links, self.predictor = links(self.block), predictor or Predictor()
         self.predicts = self.predictor.learns  # whether to work out `predictions`
         self.predictions = np.zeros(0)  # for the samples of the rounds just run
         self.rounds = self.last_sent = 0
@@ -102,7 +102,7 @@ class Engine:
         plays = np.empty(shape) if record or self.predicts else None
         if plays is not None:  # for a round whose `send` came before a restart
             plays[0] = self.block.models
-        self._chunk, given = chunk, self.intake.admit(chunk)
+        self._chunk, given = chunk, self.intake.admit(chunk, self.block.models)
         self.block.load(given.pooled() if self.pooled else given, plays)
 
     def send(self) -> None:

@@ -30,9 +30,13 @@ class Intake:
     def hold(self, place: int, features: Floats, targets: Floats) -> None:
         """The samples of the row, or of the forecast's step, whose place was last noted."""
 
-    def admit(self, chunk: Chunk) -> Chunk:
-        """The algorithm's samples for the same rounds. Chunks come in order."""
+    def admit(self, chunk: Chunk, models: Floats) -> Chunk:
+        """The algorithm's samples for the same rounds, before which it has these `models`."""
         return chunk
+
+    def pause(self, rounds: int) -> int | None:
+        """The next round after which a chunk must end, so that `admit` sees the models then."""
+        return None
 
     def admitted(self, rounds: int, samples: int) -> int:
         """How many samples the algorithm was given, in rounds that had `samples`."""
@@ -41,8 +45,8 @@ class Intake:
     def begin_again(self) -> None:
         """The algorithm has lost its memory."""
 
-    def facts(self, team: Team | None = None) -> dict[str, Any] | None:
-        """What a summary or a status says of it, for the whole team's sites."""
+    def facts(self, team: Team | None = None, rounds: int = 0) -> dict[str, Any] | None:
+        """What a status says of it, or a summary for a team's sites after that many rounds."""
         return None
 
     def snapshot(self) -> Arrays:

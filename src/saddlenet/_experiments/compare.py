@@ -23,8 +23,8 @@ from saddlenet._experiments.standings import Entry, Standings, growth
 from saddlenet._experiments.trials import Runner, Streams, Supply
 from saddlenet._experiments.tuning import Tune, as_grid
 from saddlenet._losses import Loss
-from saddlenet._privacy.posing import require_budget
 from saddlenet._privacy.public import in_public_units
+from saddlenet._privacy.refusals import require_budget
 from saddlenet._streams.base import Stream
 
 LATEX = "summary.tex"
@@ -174,9 +174,10 @@ def compare(
     def prepare(values: dict[str, Any]) -> tuple[Supply, dict[str, Any]]:
         size = {name: values.pop(name) for name in ("agents", "rounds")}
         data, network = values.pop("scenario"), values.pop("network")
-        if values["privacy"] is not None and isinstance(data, Stream):
+        private = sweeps.is_private(values["privacy"], None)
+        if private and isinstance(data, Stream):
             data = public(data)  # once, since a table is read again for it
-        elif values["privacy"] is not None:
+        elif private:
             values["public_sample"] = public_sample
         return Supply(data, network, seed, weights=weights, **size), values | fixed
 

@@ -62,7 +62,8 @@ class Experiment:
         tables: dict[Any, Any] = {}  # settings that leave the table alone share one reading of it
 
         def prepare(values: dict[str, Any]) -> tuple[Supply, dict[str, Any]]:
-            if values["privacy"] is None and is_private(self.recipe.privacy, self.sweep):
+            opened = not is_private(values["privacy"], None)
+            if opened and is_private(self.recipe.privacy, self.sweep):
                 values["public_sample"] = None
             recipe = typed(self.recipe.to_json() | values, Recipe, "The sweep")
             keywords = {k: v for k, v in recipe.keywords().items() if k != "seed"}
@@ -181,7 +182,7 @@ def _source(recipe: Recipe, tables: dict[Any, Any]) -> Supply:
             recipe.seed,
             name=recipe.scenario,
         )
-    if (key := (recipe.agents, recipe.loss, recipe.privacy is None)) not in tables:
+    if (key := (recipe.agents, recipe.loss, is_private(recipe.privacy, None))) not in tables:
         tables[key] = functools.lru_cache(2)(lambda seed: at(seed).open_table())
     table = tables[key](recipe.seed)
     graph = recipe.network if bare else recipe._network(sites=table.sites)

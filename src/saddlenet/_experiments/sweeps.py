@@ -13,6 +13,7 @@ from saddlenet._algorithms import Algorithm
 from saddlenet._base.errors import InputError, unknown
 from saddlenet._base.specs import build, number_or_text
 from saddlenet._domains.constraints import Linear
+from saddlenet._privacy.budget import as_budget
 
 INPUTS = (
     "agents",
@@ -45,7 +46,7 @@ def settings_of(sweep: Mapping[str, Any] | None) -> list[dict[str, Any]]:
 def is_private(privacy: str | None, sweep: Any) -> bool:
     """Whether a comparison has a privacy budget at any of its settings."""
     swept = isinstance(sweep, Mapping) and any(name.startswith("privacy") for name in sweep)
-    return privacy is not None or swept
+    return bool(as_budget(privacy)) or swept
 
 
 def values_of(role: str, given: Any) -> list[Any]:

@@ -13,7 +13,7 @@ from saddlenet._privacy.releases import SimulatedReleases
 from saddlenet._session.simulation import OnPredictions, Simulation
 from saddlenet._streams.base import Stream
 from saddlenet._tasks.forecasting.neighbours import relay_program
-from saddlenet._tasks.forecasting.plain_samples import PrivateSamples
+from saddlenet._tasks.forecasting.private_samples import PrivateSamples
 from saddlenet._tasks.forecasting.scores import Scores
 from saddlenet._tasks.forecasting.task import ForecastBatch, Forecasting
 
@@ -67,7 +67,7 @@ class Backtest(Simulation[ForecastBatch]):
         own = task.scores.totals, task.latest(), task.readings_taken
         totals, latest, counts = map(self.team.collect, own)
         traffic = self.engines.traffic()
-        privacy = joined([each.facts(self.rounds, self.team) for each in self._releases])
+        privacy = joined([e.intake.facts(self.team, self.rounds) for e in self.engines.all])
         if not isinstance(grid, ReadingGrid):
             return None
         return Forecast(

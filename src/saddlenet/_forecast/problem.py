@@ -22,11 +22,10 @@ from saddlenet._losses import Squared
 from saddlenet._networks import Network
 from saddlenet._privacy.budget import as_budget
 from saddlenet._privacy.mechanism import Mechanism
-from saddlenet._privacy.posing import require_budget
 from saddlenet._privacy.public import warn_if_among
-from saddlenet._privacy.refusals import require_private, require_unshared
+from saddlenet._privacy.refusals import require_budget, require_private, require_unshared
 from saddlenet._tasks.forecasting.outline import Outline, as_steps
-from saddlenet._tasks.forecasting.public_units import mechanisms_for
+from saddlenet._tasks.forecasting.private_samples import mechanisms_for
 
 
 @dataclass(frozen=True)
@@ -117,7 +116,7 @@ def pose_forecast(
     mechanisms: tuple[Mechanism, ...] = ()
     if budget:
         warn_if_among(public_sample, source)
-        mechanisms = mechanisms_for(outline, clock, readings.schema, budget, public_sample, options)
+        mechanisms = mechanisms_for(outline, clock, budget, public_sample, options)
     if clock.rules.dated:  # new rows must be read as these were
         settled = {"date_format": clock.date_format or None, "time_parts": clock.parts}
         options = dataclasses.replace(options, **settled)  # type: ignore[arg-type]

@@ -115,7 +115,7 @@ def _run_span(session: Session, cast: Sequence["_Process"], chunk: Chunk) -> Flo
             if not name.startswith("intake.")
         }
 
-    given = engine.intake.admit(chunk)
+    given = engine.intake.admit(chunk, engine.models)
     for agent, process in enumerate(cast):
         samples = _as_arrays(given.of_agents(range(agent, agent + 1)))
         process.span.write_bytes(

@@ -1,4 +1,4 @@
-"""A privacy budget, as users state it: the noise that it needs, and when sums are released."""
+"""A privacy budget, as users state it, and the noise that it needs."""
 
 import functools
 import math
@@ -6,12 +6,12 @@ import math
 from saddlenet._base.errors import InputError
 from saddlenet._base.specs import Component, build
 
-DEFAULT = EXAMPLE = "epsilon=4,delta=1e-6"
+DEFAULT = "epsilon=4,delta=1e-6"
 _MARGIN = 1 + 1e-6  # far above the rounding in `noise_multiplier`
 
 
 class Budget(Component):
-    """Epoch 0 is rounds 1 to `first`, and each later epoch is as long as all before it."""
+    """A site releases its first sums after `first` rounds."""
 
     name = "privacy"
 
@@ -34,21 +34,15 @@ class Budget(Component):
     def multiplier(self) -> float:
         return noise_multiplier(self.epsilon, self.delta)
 
-    def end(self, epoch: int) -> int:
-        """The epoch's last round, counted from 1."""
-        return self.first << epoch
 
-    def epoch(self, round_: int) -> int:
-        """The epoch of a round, which is also how many epochs ended before it."""
-        return (max(round_ - 1, 0) // self.first).bit_length()
-
-
-def as_budget(spec: str | None) -> Budget | None:
+def as_budget(spec: str | Budget | None) -> Budget | None:
     """None for "off". What the spec leaves out is the default, and "on" leaves out everything."""
-    if spec is not None and not isinstance(spec, str):
+    if spec is None or isinstance(spec, Budget):
+        return spec
+    if not isinstance(spec, str):
         raise InputError(f'privacy is {spec!r}. Give "on", "off", or a budget like "{DEFAULT}".')
-    word = "off" if spec is None else spec.strip().lower()
-    return None if word == "off" else build(Budget, DEFAULT if word == "on" else str(spec))
+    word = spec.strip().lower()
+    return None if word == "off" else build(Budget, DEFAULT if word == "on" else spec)
 
 
 @functools.cache

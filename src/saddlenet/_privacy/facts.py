@@ -1,5 +1,6 @@
 """What a summary or a status says about privacy. The tallies in it are not private themselves."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,10 @@ SIMULATED = (
 )
 
 
-def facts(mechanism: Mechanism, tally: Floats, releases: int, epoch: int) -> dict[str, Any]:
-    """`tally` has a row for each site, as `Sums` keeps it. `epoch` is the one that is open."""
+def facts(
+    mechanism: Mechanism, tally: Floats, releases: int, epoch: int, origin: int = 0
+) -> dict[str, Any]:
+    """`tally` is `Releases`'s. `epoch` is the one that is open, and counts from `origin`."""
     budget, (rows, shrunk, _) = mechanism.budget, tally.sum(axis=0)
     return {
         "epsilon": budget.epsilon,
@@ -25,27 +28,28 @@ def facts(mechanism: Mechanism, tally: Floats, releases: int, epoch: int) -> dic
         "units": mechanism.basis,
         "noise_multiplier": budget.multiplier,
         "sensitivity": mechanism.sensitivity * mechanism.unit,
-        "noise": mechanism.deviation * mechanism.unit,
+        "noise": mechanism.noise,
         "samples_per_row": sum(mechanism.feeds),
         "releases": releases,
-        "next_release": budget.end(epoch) + 1,
+        "next_release": origin + mechanism.end(epoch) + 1,
+        "first_sent": origin + mechanism.end(bool(mechanism.surveyed)) + 1,
         "share_shrunk": float(shrunk / rows) if rows else 0.0,
         "warnings": _misfit(mechanism, tally),
     }
 
 
-def joined(models: list[dict[str, Any]]) -> dict[str, Any] | None:
+def joined(models: Iterable[dict[str, Any] | None]) -> dict[str, Any] | None:
     """One account of several models' releases: that of the one with the most rows shrunk."""
-    return max(models, key=lambda each: (len(each["warnings"]), each["share_shrunk"]), default=None)
+    told = filter(None, models)
+    return max(told, key=lambda each: (len(each["warnings"]), each["share_shrunk"]), default=None)
 
 
 def _misfit(mechanism: Mechanism, tally: Floats) -> list[str]:
     rows, shrunk, squares = tally.T
     judged = rows >= ENOUGH_ROWS
-    if rows.sum() < ENOUGH_ROWS:
+    if rows.sum() < ENOUGH_ROWS or mechanism.basis != "public sample":
         return []
-    ranged = mechanism.basis == "stated ranges"
-    misfit = "The stated ranges fit badly" if ranged else "The public sample fits badly"
+    misfit = "The public sample fits badly"
     remedy = "Give a public sample that is like the sites' rows, over all seasons."
     share, worst = shrunk.sum() / rows.sum(), np.max(shrunk[judged] / rows[judged], initial=0.0)
     if share > MANY_SHRUNK or worst > 3 * MANY_SHRUNK:
@@ -60,17 +64,16 @@ def _misfit(mechanism: Mechanism, tally: Floats) -> list[str]:
 
 def sentence(facts: dict[str, Any], protected: str = "row") -> str:
     made = f"{facts['releases']} release{'s' * (facts['releases'] != 1)} a site"
-    return (
-        f"Privacy: ε = {facts['epsilon']:g}, δ = {facts['delta']:g} for each {protected}; "
-        f"{made}; {facts['share_shrunk']:.1%} of rows shrunk"
-    )
+    budget = f"ε = {facts['epsilon']:g}, δ = {facts['delta']:g} for each {protected}"
+    shrunk = f"; {facts['share_shrunk']:.1%} of rows shrunk" * (facts["units"] != "own length")
+    return f"Privacy: {budget}; {made}{shrunk}"
 
 
 def simulation_notes(facts: dict[str, Any]) -> list[str]:
     notes = list(facts["warnings"])
-    if not facts["releases"]:
+    if facts["next_release"] <= facts["first_sent"]:
         notes.append(
-            f"The first release comes in round {facts['next_release']:,}, so the shared models "
+            f"The first release comes in round {facts['first_sent']:,}, so the shared models "
             "have learned nothing from the sites' rows. Add first=ROUNDS to --privacy."
         )
     return [*notes, SIMULATED]

@@ -1,85 +1,206 @@
-"""A live agent's intake. A sample's epoch follows from its own time, whenever it is read.
+"""A live site's releases. A sample's epoch follows from its own time, whenever it is read.
 
 So rows that are read again, after a crash or a fresh start, fall into the same epochs, and the
 journal answers with the releases that it has. A row that comes after its epoch's is left out.
 """
 
+import dataclasses
+import hashlib
+import json
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from saddlenet._base.errors import InputError
+from saddlenet._base.storage import Arrays
 from saddlenet._base.types import Floats
+from saddlenet._data.rules.clock import Clock
+from saddlenet._data.rules.schema import Schema
 from saddlenet._engine.intake import Intake
 from saddlenet._engine.program import Program
+from saddlenet._engine.team import Team
+from saddlenet._privacy import noise
 from saddlenet._privacy.facts import facts
-from saddlenet._privacy.journal import Journal
+from saddlenet._privacy.journal import Journal, require_same_terms
 from saddlenet._privacy.mechanism import Mechanism
-from saddlenet._privacy.releases import Sums, in_place_of
-from saddlenet._privacy.stand_ins import StandIns
+from saddlenet._privacy.public import samples_entered
+from saddlenet._privacy.refusals import require_private
+from saddlenet._privacy.releases import Releases, in_place_of
 from saddlenet._streams.chunk import Chunk
 
-EPOCHS = 40
+_PROGRESS = np.dtype(
+    [
+        ("origin", np.int64),  # the place before the site's first row, or −1 until that comes
+        ("epoch", np.int64),  # the one that is open
+        ("seen", np.int64),  # whether a row has had its time in that epoch
+        ("busy", np.int64),  # whether one came in this round
+        ("furthest", np.int64),  # of the places that rows had
+        ("held", np.int64),  # the last place whose samples were summed
+        ("releases", np.int64),  # that the stand-ins have had
+        ("given_in", np.int64),  # the round in which the algorithm last got rows
+    ]
+)
 
 
-class FieldReleases(Intake):
-    """A row's place is its own round or, where rows are not `timed`, its number among them."""
+class FieldReleases(Releases):
+    """Epochs count from the site's first row, so a site that starts late does not wait long."""
 
     def __init__(
-        self,
-        mechanism: Mechanism,
-        program: Program,
-        network: int,
-        journal: Journal,
-        model: int,
-        timed: bool,
+        self, mechanism: Mechanism, program: Program, network: int, journal: Journal, model: int
     ) -> None:
         """`model` tells this intake from the site's others, and `network` counts the sites."""
-        self._mechanism, self._journal, self._model, self._timed = mechanism, journal, model, timed
-        self.scale = mechanism.scale
-        self._sums = Sums(mechanism, EPOCHS)
-        self._stand_ins = StandIns(mechanism, program, 1, network)
-        # By epoch: whether a row had its time, whether one did in this round, and whether its
-        # release is in the estimate.
-        self._seen, self._busy, self._used = np.zeros((3, EPOCHS), np.bool_)
-        self._marks = np.zeros(2, np.int64)  # the furthest place, and the round of `_given`
-        self._given = np.zeros((1, mechanism.size - 1, mechanism.width + 1))
-
-    def note(self, place: int) -> None:
-        """Call it for every row, whatever it holds. This alone decides when releases are made."""
-        if (epoch := self._mechanism.budget.epoch(place)) < EPOCHS:
-            self._seen[epoch] = self._busy[epoch] = True
-            self._marks[0] = max(self._marks[0], place)
-
-    def add(self, place: int, features: Floats, targets: Floats) -> None:
-        if (epoch := self._mechanism.budget.epoch(place)) < EPOCHS:
-            self._sums.add(features, targets, np.full(len(targets), epoch))
-
-    def admit(self, chunk: Chunk) -> Chunk:
-        """For one round. After a restart, it may be the last one again."""
-        round_, mechanism = chunk.stop, self._mechanism
-        ended = mechanism.budget.epoch(round_ if self._timed else int(self._marks[0]))
-        for epoch in np.flatnonzero(~self._used[:ended]).tolist():
-            # An epoch whose rows are still coming, as a backlog's are, waits for the rest.
-            whole = self._seen[epoch] and not self._busy[epoch]
-            if whole or self._journal.holds(self._model, epoch):
-                sums = self._sums.open[epoch]
-                release = self._journal.release(self._model, epoch, sums, mechanism.deviation)
-                self._stand_ins.add(release[None])
-                self._used[epoch] = True
-        self._busy[:] = False
-        if self._stand_ins.due.any():
-            self._given[:], self._marks[1] = self._stand_ins.rows(), round_
-        return in_place_of(chunk, {0: self._given} if self._marks[1] == round_ else {}, mechanism)
+        super().__init__(mechanism, program, 1, network)
+        self._journal, self._model = journal, model
+        self._progress = np.zeros(len(_PROGRESS), np.int64)
+        self._at = self._progress.view(_PROGRESS)[0]
+        self._given = np.zeros((1, mechanism.width, mechanism.size))
+        self.begin_again()
 
     def begin_again(self) -> None:
-        """The algorithm has lost its memory, and is given everything anew."""
-        self._stand_ins.given[:], self._stand_ins.due[:], self._marks[1] = 0.0, 1.0, 0
+        """The open epoch's sums go too. The journal gives the releases anew as they fall due."""
+        self.empty()
+        self.stand_ins.reset()
+        self._progress[:] = 0
+        self._at["origin"] = self._journal.origins.get(self._model, -1)
 
-    def facts(self) -> dict[str, Any]:
-        used, tally = np.flatnonzero(self._used), self._sums.tally.sum(axis=0, keepdims=True)
-        following = self._mechanism.budget.epoch(int(self._marks[0]))
-        return facts(self._mechanism, tally, len(used), following)
+    def _epoch_of(self, place: int) -> int:
+        """A checkpoint that counts from another origin than the journal is of no use."""
+        if self._journal.origins.get(self._model, self._at["origin"]) != self._at["origin"]:
+            self.begin_again()
+        origin = int(self._at["origin"])
+        return 0 if origin < 0 else self.mechanism.epoch(place - origin)
 
-    def snapshot(self) -> dict[str, Any]:
-        own = {"seen": self._seen, "busy": self._busy, "used": self._used, "marks": self._marks}
-        return own | {"rows": self._given} | self._sums.snapshot() | self._stand_ins.snapshot()
+    def note(self, place: int) -> None:
+        """This and the rounds alone decide when releases are made."""
+        at, epoch = self._at, self._epoch_of(place)
+        if at["origin"] < 0:
+            at["origin"] = max(place - 1, 0)
+        self._close_before(epoch)
+        if epoch == at["epoch"]:
+            at["seen"] = at["busy"] = True
+            at["furthest"] = max(at["furthest"], place)
+
+    def hold(self, place: int, features: Floats, targets: Floats) -> None:
+        """Where a reading is in several samples, their count rests on one sample for each place."""
+        again = max(self.mechanism.feeds) > 1 and (place <= self._at["held"] or len(targets) > 1)
+        if self._epoch_of(place) == self._at["epoch"] and self._at["seen"] and not again:
+            self.add(features, targets, np.zeros(len(targets), np.int64))
+            self._at["held"] = place if len(targets) else self._at["held"]
+
+    def _close_before(self, stop: int) -> None:
+        at, journal = self._at, self._journal
+        for epoch in range(at["epoch"], stop):
+            release = journal.find(self._model, epoch)
+            if release is None and at["seen"]:
+                release = self.release(0, noise.secret)
+                journal.write(self._model, int(at["origin"]), epoch, release)
+            if release is not None:
+                self.stand_ins.add(0, epoch, release)
+                at["releases"] += 1
+            self.empty()
+            at["epoch"], at["seen"] = epoch + 1, False
+
+    def admit(self, chunk: Chunk, models: Floats) -> Chunk:
+        """For one round. After a restart, it may be the last one again."""
+        at, round_, self.models[:] = self._at, chunk.stop, models
+        ended = self._epoch_of(round_ if self._journal.timed else int(at["furthest"]))
+        for epoch in range(at["epoch"], ended):
+            # An epoch whose rows are still coming, as a backlog's are, waits for the rest.
+            whole = at["seen"] and not at["busy"]
+            if whole or self._journal.find(self._model, epoch):
+                self._close_before(epoch + 1)
+        at["busy"] = False
+        if self.stand_ins.due.any():
+            self._given[:], at["given_in"] = self.stand_ins.rows(), round_
+        given = {0: self._given} if at["given_in"] == round_ else {}
+        return in_place_of(chunk, given, self.mechanism.width)
+
+    def facts(self, team: Team | None = None, rounds: int = 0) -> dict[str, Any]:
+        origin, epoch = max(int(self._at["origin"]), 0), int(self._at["epoch"])
+        return facts(self.mechanism, self.tally, int(self._at["releases"]), epoch, origin)
+
+    def snapshot(self) -> Arrays:
+        return super().snapshot() | {"progress": self._progress, "rows": self._given}
+
+
+def upgraded(arrays: Arrays) -> Arrays:
+    """The snapshot of an intake of 0.2, which kept every epoch open, as one of today's."""
+    furthest, given_in = arrays["marks"]
+    waiting = np.flatnonzero(arrays["seen"] & ~arrays["used"])
+    first_unused = len(np.trim_zeros(arrays["used"], "b"))
+    epoch = max(waiting.max(initial=0), first_unused)
+    seen, busy = arrays["seen"][epoch], arrays["busy"][epoch]
+    progress = (0, epoch, seen, busy, furthest, furthest, arrays["used"].sum(), given_in)
+    return {name: arrays[name] for name in ("rows", "total", "given", "kept", "due")} | {
+        "progress": np.array(progress, np.int64),
+        "open": arrays["open"][epoch : epoch + 1],
+        "tally": arrays["tally"].sum(axis=0, keepdims=True),
+    }
+
+
+def release_terms(
+    mechanisms: Sequence[Mechanism], site: str, schema: Schema | None, clock: Clock
+) -> dict[str, Any] | None:
+    """What says which rows a release holds, and what it means. By the names that a refusal gives.
+
+    The algorithm and the network are not among them, since they only learn from releases.
+    """
+    if not (mechanisms and schema):
+        return None
+    columns = schema.target, *schema.features
+    return {
+        "site": site,
+        "privacy budget": mechanisms[0].spec,
+        "target": schema.target.name,
+        "columns": [feature.title for feature in schema.features],
+        "clock": _digest([clock.start, clock.every, clock.binned]),
+        "time columns": _digest([clock.columns, clock.parts]),
+        "open times": _digest(clock.open),
+        "time zone": clock.timezone,
+        "date format": clock.date_format,
+        "classes": _digest(schema.classes and (schema.classes.negative, schema.classes.positive)),
+        "columns' units": _digest([(each.mean, each.scale, each.categories) for each in columns]),
+        "public units": _digest([mechanism.to_json() for mechanism in mechanisms]),
+    }
+
+
+def _digest(value: object) -> str:
+    text = json.dumps(value, sort_keys=True, ensure_ascii=False)
+    short = f"{text[:60]}... (SHA-256 {hashlib.sha256(text.encode()).hexdigest()[:16]})"
+    return text if len(text) <= 200 else short
+
+
+def open_intakes(
+    mechanisms: Sequence[Mechanism],
+    programs: Sequence[Program],
+    agents: int,
+    folder: Path,
+    site: str,
+    schema: Schema | None,
+    clock: Clock,
+    resources: ExitStack,
+) -> list[Intake]:
+    """One for each of a live site's shared models. With no mechanisms they are plain."""
+    if bool(schema and schema.public) != bool(mechanisms):
+        raise InputError("This config's privacy settings are incomplete. Deploy again.")
+    terms = release_terms(mechanisms, site, schema, clock)
+    if not (terms and schema):
+        require_same_terms(folder, None)
+        return [Intake() for _ in programs]
+    first, program = mechanisms[0], programs[0]
+    require_private(program.algorithm, program.loss)
+    fits = first.window or first.used or first.width == program.dimension  # a window has its own
+    if not (fits and first.loss == program.loss.name and len(mechanisms) == len(programs)):
+        raise InputError("This config's privacy settings do not fit its model. Deploy again.")
+    # 0.2 counted too few samples for some lags. From now on their noise is what it must be.
+    least = samples_entered(schema.features, clock.every * clock.binned, clock.timezone)
+    if first.feeds[0] < least:
+        mechanisms = [dataclasses.replace(first, feeds=(least,))]
+    journal = Journal(folder, terms, bool(clock.columns), resources)
+    return [
+        FieldReleases(mechanism, program, agents, journal, model)
+        for model, (mechanism, program) in enumerate(zip(mechanisms, programs, strict=True))
+    ]

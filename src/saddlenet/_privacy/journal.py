@@ -1,4 +1,4 @@
-"""Every release that a site has made. Noise is drawn here only, and only once for an epoch."""
+"""Every release that a live site has made, so that no epoch is ever released twice."""
 
 import os
 from collections.abc import Mapping
@@ -6,32 +6,42 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from saddlenet._base.errors import InputError, RunError
 from saddlenet._base.formats import Format
 from saddlenet._base.locks import locked
-from saddlenet._base.storage import Arrays
-from saddlenet._base.types import Floats
+from saddlenet._base.storage import Arrays, Header
 from saddlenet._privacy import noise
+from saddlenet._privacy.stand_ins import Release
 
-FORMAT = Format("record of releases")
 FILE = "releases.npz"  # beside the config, so that it outlives the state
 
 
-def require_same_terms(folder: Path, terms: Mapping[str, Any] | None) -> Arrays:
-    """The releases made so far. `terms` say which rows each holds, and are None without privacy."""
+def _with_whole_releases(header: Header, arrays: Arrays) -> None:
+    """0.2 had public units only, counted epochs from round 1, and left empty terms out."""
+    kept = ("site", "privacy budget", "target", "clock", "time zone", "date format", "public units")
+    header["terms"] = {name: header["terms"].get(name, "") for name in kept}
+    header["origins"] = {name.partition(".")[0]: 0 for name in arrays}
+    for name in list(arrays):
+        release = Release(arrays.pop(name), np.zeros(0), np.zeros(0))
+        arrays |= {f"{name}.{part}": array for part, array in release._asdict().items()}
+
+
+FORMAT = Format("record of releases", {2: [_with_whole_releases]})
+
+
+def require_same_terms(folder: Path, terms: Mapping[str, Any] | None) -> tuple[Header, Arrays]:
+    """The journal's contents. `terms` say which rows a release holds, and are None if open."""
     if not (path := folder / FILE).exists():
-        return {}
+        return {"terms": terms, "origins": {}}, {}
     header, releases = FORMAT.load(path)
-    before = header["terms"]
-    if before == terms:
-        return releases
     if terms is None:
-        change = "Without --privacy, the same rows would now be sent unprotected"
+        change = "With --privacy off, the same rows would now be sent unprotected"
+    elif name := next((name for name, was in header["terms"].items() if terms[name] != was), None):
+        change = f"With a change in the {name}, the same rows would spend the budget twice"
     else:
-        name = next(name for name in {**before, **terms} if before.get(name) != terms.get(name))
-        change = (
-            f"With a change in the {name}, releasing the same rows would spend the budget twice"
-        )
+        return header, releases
     raise InputError(
         f"{path} shows that this site has released its rows privately. {change}. Go back to the "
         "earlier settings, or give the site only rows that it has never read, and delete that file."
@@ -39,7 +49,10 @@ def require_same_terms(folder: Path, terms: Mapping[str, Any] | None) -> Arrays:
 
 
 class Journal:
-    def __init__(self, folder: Path, terms: Mapping[str, Any], resources: ExitStack) -> None:
+    def __init__(
+        self, folder: Path, terms: Mapping[str, Any], timed: bool, resources: ExitStack
+    ) -> None:
+        """`timed` says whether a row's place follows from its time, or is its number."""
         noise.import_opendp()
         try:
             resources.enter_context(locked(folder / "releases.lock", wait=False))
@@ -49,30 +62,31 @@ class Journal:
             raise InputError(
                 f"A private agent keeps its releases beside its config, in {folder}, but {cause}."
             ) from None
-        self._folder, self._terms = folder, terms
-        self._releases = require_same_terms(folder, terms)
+        self._folder, self._terms, self.timed = folder, terms, timed
+        header, self._arrays = require_same_terms(folder, terms)
+        # For each model that has a release, the place from which its epochs count.
+        self.origins = {int(model): int(origin) for model, origin in header["origins"].items()}
+        if header["terms"] != terms:  # an older file, with fewer of them
+            self._save(self.origins, self._arrays)
 
-    def holds(self, model: int, epoch: int) -> bool:
-        return f"{model}.{epoch}" in self._releases
+    def find(self, model: int, epoch: int) -> Release | None:
+        names = [f"{model}.{epoch}.{part}" for part in Release._fields]
+        return Release(*(self._arrays[n] for n in names)) if names[0] in self._arrays else None
 
-    def release(self, model: int, epoch: int, sums: Floats, deviation: float) -> Floats:
-        """The stored one, if there is any. A new one is on the disk before it is returned."""
-        name = f"{model}.{epoch}"
-        if name not in self._releases:
-            releases = self._releases | {name: noise.secret(sums, deviation)}
-            FORMAT.save(self._folder / FILE, {"terms": self._terms}, releases)
-            _sync(self._folder)
-            self._releases = releases
-        return self._releases[name].copy()  # type: ignore[no-any-return]
+    def write(self, model: int, origin: int, epoch: int, release: Release) -> None:
+        """It is on the disk when this returns, and only then may anything be made from it."""
+        parts = {f"{model}.{epoch}.{part}": array for part, array in release._asdict().items()}
+        self._save(self.origins | {model: origin}, self._arrays | parts)
 
-
-def _sync(folder: Path) -> None:
-    """Or a power cut could undo the file's renaming, after its release had been sent."""
-    try:
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-    except OSError as error:
-        raise RunError(f"Could not write to {folder}: {error.strerror}.") from None
+    def _save(self, origins: dict[int, int], arrays: Arrays) -> None:
+        header = {"terms": self._terms, "origins": {str(k): v for k, v in origins.items()}}
+        FORMAT.save(self._folder / FILE, header, arrays)
+        try:  # or a power cut could undo the file's renaming, after its release had been sent
+            descriptor = os.open(self._folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise RunError(f"Could not write to {self._folder}: {error.strerror}.") from None
+        self.origins, self._arrays = origins, arrays

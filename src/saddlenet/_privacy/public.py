@@ -1,41 +1,67 @@
-"""Streams whose columns, scales and categories come from public knowledge alone."""
+"""From a budget and what is public to a stream's columns and its mechanism.
+
+A public sample gives a table its scales and categories, and the mechanism its whitening. Without
+one the columns stay as they are in the file, and each site learns its own units from its releases.
+"""
 
 import contextlib
 import copy
 import dataclasses
+import functools
+import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
+from saddlenet._algorithms import Algorithm
 from saddlenet._base.errors import InputError, SaddlenetWarning, listed, warn
+from saddlenet._base.types import Floats
 from saddlenet._data.files import TableOptions, TableStream, load_table, read_small_table
+from saddlenet._data.files.loading import plan_of
 from saddlenet._data.files.sources import as_sources
-from saddlenet._data.rules.cells import as_label, find_column, site_columns
+from saddlenet._data.rules.cells import CellRules, as_label, find_column, site_columns
+from saddlenet._data.rules.lengths import DAY, Length
 from saddlenet._data.rules.schema import Classes, Column, Schema
-from saddlenet._data.rules.valid import ValidRange
-from saddlenet._privacy import units
-from saddlenet._privacy.units import Units
+from saddlenet._losses import Loss
+from saddlenet._privacy.budget import Budget, as_budget
+from saddlenet._privacy.mechanism import Basis, Mechanism
+from saddlenet._privacy.refusals import (
+    OPT_OUT,
+    require_blind,
+    require_budget,
+    require_few,
+    require_private,
+    sends_nothing,
+)
+from saddlenet._privacy.releases import expanded
 from saddlenet._streams.adversaries import AdversaryStream
 from saddlenet._streams.base import Stream
 
-NEAR_ZERO = 3.0  # deviations, or halves of a stated range
+NEAR_ZERO = 3.0  # deviations
+ROOM = 3.0  # the squared radius, over the size of a sample
+SLACK = 0.05  # the least variance that any direction is taken to have, in scaled units
+PASSES = 8  # of reweighted least squares over a public sample, for a loss that is not the squared
 _UNTIMED: dict[str, Any] = dict.fromkeys(("time", "time_parts", "every", "timezone", "date_format"))
+_LIBSVM = f"--privacy reads tables with a header, and not LIBSVM. Save it as CSV. {OPT_OUT}"
+
+Units = Callable[[Budget, Loss], Mechanism]
 
 
-def open_privately(source: Any, options: TableOptions, sample: Any) -> TableStream:
-    """A table in the units of the public `sample`, or without one, of the stated ranges."""
-    require_blind(options)
-    if sample is None:
-        schema, public = from_ranges(_columns_of(source, options), options)
-    else:
-        schema, public = from_sample(sample, options)
-    warn_if_among(sample, source)
-    stream = load_table(source, options, schema)
-    unused = [each.name for each in stream.census.columns if each.role == "unused"]
-    if sample is not None:
-        warn_of_lacking(unused, schema, options)
-    stream.public = public
-    return stream
+def privately(
+    stream: Stream, algorithm: Algorithm, loss: Loss, privacy: str | Mechanism | None, sample: Any
+) -> tuple[Stream, Mechanism | None]:
+    """A run's stream with public columns, and its mechanism. A stored run has both already."""
+    if isinstance(privacy, Mechanism):
+        return stream, privacy
+    require_budget(privacy, sample)
+    if not (budget := as_budget(privacy)):
+        return stream, None
+    require_private(algorithm, loss)
+    stream = in_public_units(stream, sample)
+    assert stream.public
+    return stream, None if sends_nothing(algorithm) else stream.public(budget, loss)
 
 
 def in_public_units(stream: Stream, sample: Any) -> Stream:
@@ -45,57 +71,109 @@ def in_public_units(stream: Stream, sample: Any) -> Stream:
         return open_privately(stream.sources, stream.options, sample).with_sites(stream.sites)
     if isinstance(stream, AdversaryStream):
         raise InputError("An adversary has no rows to protect, so it cannot run with --privacy.")
-    units.require_few(stream.dimension)
-    size, stream = stream.dimension + 1, copy.copy(stream)
+    require_few(stream.dimension)
     if stream.sparse:
         raise InputError("privacy needs dense features, and these are sparse. Convert them.")
+    stream = copy.copy(stream)
     if sample is None and (lookalike := stream.lookalike()):
-        mean, count = units.moments([lookalike], size)
-        mean[-1, :-1] = mean[:-1, -1] = 0.0  # or the true model would be public
-        stream.public = units.from_moments(mean, count, "scenario", scaled=False)
+        rows = np.column_stack([lookalike.features, lookalike.targets])
+        stream.public = functools.partial(_in_a_scenario, rows)
+    elif sample is None:
+        stream.public = functools.partial(_in_own_units, [True] * stream.dimension, (1,))
     elif isinstance(sample, Stream) and sample.dimension == stream.dimension and not sample.sparse:
-        mean, count = units.moments(sample.chunks(), size)
-        stream.public = units.from_moments(mean, count, "public sample", scaled=False)
+        stream.public = functools.partial(_in_units_of, sample, False, (1,))
     else:
         raise InputError(
-            "With privacy, a scenario needs no public sample, and arrays need public_sample=, a "
-            f"Stream.from_arrays of public rows with the same {stream.dimension} features."
+            "For arrays, public_sample is a Stream.from_arrays of public rows with the same "
+            f"{stream.dimension} features."
         )
     return stream
 
 
-def require_blind(options: TableOptions) -> None:
-    """Refuses the ways of reading in which one row's values reach any number of others."""
-    if options.deal != "random":
-        raise InputError(
-            f"--deal {options.deal} lets one row's values decide which agent gets another, so "
-            "--privacy could promise nothing. Deal at random, or give a --site column."
-        )
-    if options.fill:
-        raise InputError(
-            "--fill carries a reading into other rows, past what --privacy counts. Leave it out."
-        )
+def open_privately(source: Any, options: TableOptions, sample: Any) -> TableStream:
+    """A table whose columns owe nothing to its values."""
+    require_blind(options)
+    warn_if_among(sample, source)
+    if sample is None:
+        schema, units = _unscaled(columns_of(source, options), options)
+    else:
+        schema, units = _from_sample(sample, options)
+    stream = load_table(source, options, schema)
+    if sample is not None:
+        unused = [each.name for each in stream.census.columns if each.role == "unused"]
+        _warn_of_lacking(unused, schema, options)
+    stream.public = units
+    return stream
 
 
-def from_sample(sample: Any, options: TableOptions) -> tuple[Schema, Units]:
+def plan_table(
+    source: Any,
+    header: Sequence[str],
+    options: TableOptions,
+    loss: Loss,
+    budget: Budget,
+    sample: Any,
+) -> tuple[Schema, Mechanism]:
+    """A deployment's. Of the `source`, only the columns' names and kinds are used."""
+    require_blind(options)
+    warn_if_among(sample, source)
+    if sample is None:
+        schema, units = _unscaled(columns_of(source, options), options)
+    else:
+        schema, units = _from_sample(sample, options)
+        _warn_of_lacking(header, schema, options)
+    return schema, units(budget, loss)
+
+
+def columns_of(source: Any, options: TableOptions) -> Schema:
+    """A table's columns, unscaled, with the categories and classes that the options state."""
+    with warnings.catch_warnings(action="ignore", category=SaddlenetWarning):  # it is read again
+        plan = plan_of(source, options)
+    if not isinstance(plan.answer, str):  # LIBSVM's plan has none
+        raise InputError(_LIBSVM)
+    if unstated := [f.name for f in plan.features if f.name in plan.text and not f.categories]:
+        raise InputError(
+            f"Column {unstated[0]!r} holds categories, and listing them would tell every site what "
+            f"is in the private rows. State them, as in --categorical '{unstated[0]}=a|b|c', give "
+            f"a --public-sample FILE that has them, or --ignore {','.join(unstated)}. {OPT_OUT}"
+        )
+    sides, classes = (options.negative, options.positive), None
+    if sides != (None, None):
+        classes = Classes(*(None if label is None else as_label(label) for label in sides))
+    elif options.classify or plan.target in plan.text:
+        raise InputError(
+            f"Column {plan.target!r} holds classes, and naming them would tell every site what is "
+            "in the private rows. Name one with --positive or --negative, or give a "
+            f"--public-sample FILE. {OPT_OUT}"
+        )
+    rules = CellRules(options.missing, options.decimal or ".", options.decimal is not None)
+    columns = Column(plan.answer), plan.features, classes
+    return Schema(*columns, rules=rules, valid=plan.valid, wide=options.wide)
+
+
+def _unscaled(columns: Schema, options: TableOptions) -> tuple[Schema, Units]:
+    numbers = [f.categories is None for f in columns.features for _ in f.encoded]
+    feeds = (samples_entered(columns.features, options.every, options.timezone),)
+    return _public(columns, options), functools.partial(_in_own_units, [*numbers, False], feeds)
+
+
+def _from_sample(sample: Any, options: TableOptions) -> tuple[Schema, Units]:
     if isinstance(sample, Stream):
         raise InputError("For a table, public_sample is a file or a frame with the same columns.")
     with reading_sample():
         own = for_sample(sample, options, timed=bool(options.lags))
-        centred = _require_header(load_table(sample, own, whole=True).schema)
+        centred = load_table(sample, own, whole=True).schema
+        if centred.indices is not None:
+            raise InputError(_LIBSVM)
         with warnings.catch_warnings(action="ignore", category=SaddlenetWarning):  # said already
             stream = load_table(sample, own, _with_own_zeros(centred))
-    schema = _public(stream.schema, options)
-    mean, count = units.moments(stream.chunks(), schema.dimension + 1)
-    return schema, units.from_moments(mean, count, "public sample", True, _feeds(schema, options))
+    feeds = (samples_entered(centred.features, options.every, options.timezone),)
+    return _public(stream.schema, options), functools.partial(_in_units_of, stream, True, feeds)
 
 
-@contextlib.contextmanager
-def reading_sample() -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"In the public sample: {error}") from None
+def _public(schema: Schema, options: TableOptions) -> Schema:
+    require_few(schema.dimension - 1)
+    return dataclasses.replace(schema, warmup=options.warmup or 0, public=True)
 
 
 def _with_own_zeros(schema: Schema) -> Schema:
@@ -111,79 +189,91 @@ def _with_own_zeros(schema: Schema) -> Schema:
     return dataclasses.replace(schema, features=tuple(features))
 
 
-def from_ranges(columns: Schema, options: TableOptions) -> tuple[Schema, Units]:
-    """Only the names of the `columns` are used, with their valid ranges."""
-    if text := [column.name for column in columns.features if column.categories is not None]:
-        raise InputError(
-            f"Column {text[0]!r} holds categories, which --privacy cannot take from private rows. "
-            "Give a --public-sample FILE that has them, or --ignore the column."
-        )
-    ends = stated_ranges(
-        columns.valid, [*columns.features, *[columns.target] * (not columns.classes)]
-    )
+def samples_entered(features: Sequence[Column], every: str | None, timezone: str | None) -> int:
+    """The most samples that one row can be in: its own, and those that have it as a lag.
 
-    def scaled(column: Column) -> Column:
-        mean, scale = ends[column.name]
-        return dataclasses.replace(column, mean=mean, scale=scale)
-
-    target, classes = columns.target, None
-    if columns.classes:
-        sides = options.negative, options.positive
-        if sides == (None, None):
-            raise InputError("With no --public-sample, name a class with --positive or --negative.")
-        classes = Classes(*(None if label is None else as_label(label) for label in sides))
-    features = tuple(map(scaled, columns.features))
-    target = target if classes else scaled(target)
-    schema = dataclasses.replace(columns, target=target, features=features, classes=classes)
-    schema = _public(_with_own_zeros(schema), options)
-    middles = [(a.mean - b.mean) / a.scale for a, b in zip(features, schema.features, strict=True)]
-    return schema, units.from_ranges(middles, _feeds(schema, options))
-
-
-def stated_ranges(
-    valid: Sequence[ValidRange], columns: Sequence[Column]
-) -> dict[str, tuple[float, float]]:
-    """Each column's middle and half width."""
-    ends = {
-        each.column: (each.low / 2 + each.high / 2, each.high / 2 - each.low / 2 or 1.0)
-        for each in valid
-        if each.low is not None and each.high is not None and not each.site
-    }
-    if lacking := list(dict.fromkeys(c.name for c in columns if c.name not in ends)):
-        raise InputError(
-            "--privacy takes no scale from private rows. Give --public-sample FILE, or state both "
-            f"ends of a range, as in --valid {lacking[0]}=0..100, for: {listed(lacking)}."
-        )
-    return ends
-
-
-def _columns_of(source: Any, options: TableOptions) -> Schema:
-    with warnings.catch_warnings(action="ignore", category=SaddlenetWarning):  # it is read again
-        return _require_header(load_table(source, options).schema)
-
-
-def _require_header(schema: Schema) -> Schema:
-    if schema.indices is not None:
-        raise InputError("--privacy reads tables with a header, and not LIBSVM. Save it as CSV.")
-    return schema
-
-
-def _public(schema: Schema, options: TableOptions) -> Schema:
-    units.require_few(_require_header(schema).dimension - 1)
-    return dataclasses.replace(schema, warmup=options.warmup or 0, public=True)
-
-
-def _feeds(schema: Schema, options: TableOptions) -> tuple[int]:
-    """A row is in its own sample, and through each length of lag in one more.
-
-    On the calendar, several times can lie one lag after the same time: a month's last four days,
-    or two where the clocks change.
+    Through a lag in rows it is in one more. Through a length of time it may be in several, since
+    on the calendar several rounds can lie one such length after the same round.
     """
-    samples = len({0, *(feature.lag for feature in schema.features)})
-    for span in filter(None, {feature.span_length for feature in schema.features}):
-        by_wall = options.timezone and (span.in_days or options.every)
-        samples += (4 if span.months else 1) * (2 if by_wall else 1)
-    return (samples,)
+    bins = Length.parse(every, "--every") if every else None
+    samples = len({0, *(feature.lag for feature in features)})
+    for span in filter(None, {feature.span_length for feature in features}):
+        rounds = 1
+        if bins and bins.months and not span.months:  # 1 February and 1 March, less 30 days
+            rounds = 2
+        elif span.months and not (bins and bins.months):  # 28 to 31 March, less a month
+            rounds = math.ceil(1 + 4 * DAY / bins.micros) if bins and bins.micros > DAY else 4
+        # Autumn shows an hour twice, and the hour that spring skips is read as the next.
+        if timezone and (span.in_days or bins):
+            rounds *= 2 if bins and bins.bins_by_wall else 3
+        samples += rounds
+    return samples
+
+
+def _in_own_units(
+    numbers: Sequence[bool], feeds: tuple[int, ...], budget: Budget, loss: Loss
+) -> Mechanism:
+    """`numbers` says which features may be of any size."""
+    surveyed = tuple(np.flatnonzero([*numbers, not loss.classifies]).tolist())
+    shape: dict[str, Any] = {"entries": len(numbers) + 1, "surveyed": surveyed}
+    return Mechanism(budget.spec, "own releases", feeds=feeds, loss=loss.name, **shape)
+
+
+def _in_a_scenario(rows: Floats, budget: Budget, loss: Loss) -> Mechanism:
+    if loss.name != "squared":
+        rows = expanded(loss, rows, np.zeros(len(rows)))
+    mean = rows.T @ rows / len(rows)
+    mean[-1, :-1] = mean[:-1, -1] = 0.0  # or the true model would be public
+    return dataclasses.replace(from_moments(budget, mean, len(rows), "scenario"), loss=loss.name)
+
+
+def _in_units_of(
+    sample: Stream, scaled: bool, feeds: tuple[int, ...], budget: Budget, loss: Loss
+) -> Mechanism:
+    """A loss other than the squared is expanded at the public sample's own fit."""
+    size, fit = sample.dimension + 1, np.zeros(sample.dimension)
+    for _ in range(1 if loss.name == "squared" else PASSES):
+        total, count = np.zeros((size, size)), 0
+        for chunk in sample.chunks():
+            z = np.column_stack([chunk.features, chunk.targets])
+            z = z if loss.name == "squared" else expanded(loss, z, chunk.features @ fit)
+            total, count = total + z.T @ z, count + len(z)
+        if not (count and np.isfinite(total).all()):
+            raise InputError("The public sample has no usable row. Give some rows of typical size.")
+        mechanism = from_moments(budget, total / count, count, "public sample", scaled)
+        fit = -mechanism.matrix[:-1, -1] / mechanism.matrix[-1, -1]
+    return dataclasses.replace(mechanism, feeds=feeds, loss=loss.name)
+
+
+def from_moments(
+    budget: Budget, mean: Floats, count: int, basis: Basis, scaled: bool = False
+) -> Mechanism:
+    """Units in which samples with this mean zzᵀ vary alike in every direction, as the noise does.
+
+    The whitening is triangular, so the target becomes the residual of the public samples' fit.
+    A table's `scaled` features are first centred, and others brought to a mean square of 1.
+    """
+    size = len(mean)
+    if scaled:
+        evening = np.eye(size)
+        evening[-2, :-2] = -mean[-2, :-2] / mean[-2, -2]
+        evening /= math.sqrt(mean[-2, -2])  # the rows' mean weight
+    else:
+        evening = np.diag(np.where(np.diag(mean) > 0, np.diag(mean), 1.0) ** -0.5)
+    slack = SLACK + size / count  # a short sample understates its thin directions
+    root = np.linalg.cholesky(evening.T @ mean @ evening + slack * np.eye(size))
+    whitening = evening @ np.triu(np.linalg.inv(root).T)
+    usual = max(float(np.trace(whitening.T @ mean @ whitening)), SLACK)
+    matrix = tuple(map(tuple, whitening.tolist()))
+    return Mechanism(budget.spec, basis, matrix, math.sqrt(ROOM * size), usual)
+
+
+@contextlib.contextmanager
+def reading_sample() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In the public sample: {error}") from None
 
 
 def for_sample(sample: Any, options: TableOptions, timed: bool) -> TableOptions:
@@ -202,7 +292,7 @@ def for_sample(sample: Any, options: TableOptions, timed: bool) -> TableOptions:
     return dataclasses.replace(options, ignore=tuple(ignore))
 
 
-def warn_of_lacking(header: Sequence[str], schema: Schema, options: TableOptions) -> None:
+def _warn_of_lacking(header: Sequence[str], schema: Schema, options: TableOptions) -> None:
     """Of the private columns that would be features, had the public sample had them."""
     known = [*schema.needed, *options.time, *options.ignore, *site_columns(options.site, header)]
     lacking = [name for name in header if name and find_column(name, known) is None]

@@ -20,7 +20,7 @@ from saddlenet._engine.program import Program, build_program
 from saddlenet._losses import Loss, as_loss
 from saddlenet._networks import Network
 from saddlenet._privacy.mechanism import Mechanism
-from saddlenet._privacy.posing import privately
+from saddlenet._privacy.public import privately
 from saddlenet._streams.base import Stream
 
 

@@ -22,8 +22,7 @@ from saddlenet._networks import Network
 from saddlenet._networks.generators import GENERATORS
 from saddlenet._privacy.budget import as_budget
 from saddlenet._privacy.mechanism import Mechanism
-from saddlenet._privacy.posing import require_budget
-from saddlenet._privacy.refusals import require_private
+from saddlenet._privacy.refusals import require_budget, require_private
 from saddlenet._session.problem import Problem, on_network, pose
 from saddlenet._streams.base import Stream
 from saddlenet._streams.scenarios import as_scenario
@@ -149,7 +148,7 @@ class Recipe:
         if self.loss and as_loss(self.loss).classifies:
             options["classify"] = True
         require_budget(self.privacy, self.public_sample)
-        if self.privacy is None:
+        if not as_budget(self.privacy):
             return Stream.from_table(list(self.files), **options)
         from saddlenet._data.files import TableOptions
         from saddlenet._privacy.public import open_privately

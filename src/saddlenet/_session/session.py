@@ -128,7 +128,7 @@ class Session(Simulation[Batch]):
             _problem=problem,
             _measures=measures,
             _predictor=self._personal.gathered(self.team) if self._personal else Predictor(),
-            _privacy=self._releases.facts(engine.rounds, self.team) if self._releases else None,
+            _privacy=engine.intake.facts(self.team, engine.rounds),
             _wrecked=problem.personal and engine.are_beyond(models, problem.stream.scale),
             _samples=int(self.team.pool(engine.samples.astype(float))[0]),
         )

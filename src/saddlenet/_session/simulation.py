@@ -74,7 +74,8 @@ class Simulation(Generic[B]):
         stream, start, own = self.stream, self.rounds, self.engines.first.agents
         stop = stream.chunk_stop(start) if self.records else stream.longer_stop(start, own)
         pause = (start // every + 1) * every if every else until
-        return self.team.earliest(min(until, pause, stop)) or until
+        looks = (channel.intake.pause(start) or until for channel in self.task.channels)
+        return self.team.earliest(min(until, pause, stop, *looks)) or until
 
     def steps(
         self, until: int | None = None, every: int | None = None

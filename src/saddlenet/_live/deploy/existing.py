@@ -110,6 +110,8 @@ def kept_sample(sample: Sample, old: Config, request: Request, same_time: bool) 
     same_kind = (schema.public, bool(request.picks)) == (before.public, bool(old.forecast))
     if not same_kind or was != now or given.get("warmup", before.warmup) != before.warmup:
         return sample
+    if sample.privacy and not _has_units_for(old, sample):
+        return sample
     schema = dataclasses.replace(
         schema,
         target=_scaled_as(schema.target, before.target),
@@ -127,11 +129,16 @@ def kept_sample(sample: Sample, old: Config, request: Request, same_time: bool) 
 
 def kept_mechanisms(sample: Sample, old: Config) -> Sample:
     """Those of the same forecasts stay, whatever the new public sample."""
-    if not (sample.privacy and old.privacy and sample.outline == old.forecast):
+    if not (sample.privacy and sample.outline == old.forecast and _has_units_for(old, sample)):
         return sample
     spec = sample.privacy[0].spec
     privacy = tuple(dataclasses.replace(each, spec=spec) for each in old.privacy)
     return dataclasses.replace(sample, privacy=privacy)
+
+
+def _has_units_for(old: Config, sample: Sample) -> bool:
+    """Whether it has public units for the same loss."""
+    return any(not m.learns_units and m.loss == sample.privacy[0].loss for m in old.privacy)
 
 
 def _scaled_as(column: Column, old: Column) -> Column:

@@ -27,12 +27,11 @@ from saddlenet._losses import as_loss
 from saddlenet._privacy import public
 from saddlenet._privacy.budget import Budget, as_budget
 from saddlenet._privacy.mechanism import Mechanism
-from saddlenet._privacy.posing import require_budget
-from saddlenet._privacy.refusals import require_private, require_unshared
+from saddlenet._privacy.refusals import require_budget, require_private, require_unshared
 from saddlenet._session.recipe import Recipe
 from saddlenet._streams.chunk import Chunk
 from saddlenet._tasks.forecasting.outline import Outline
-from saddlenet._tasks.forecasting.public_units import mechanisms_for
+from saddlenet._tasks.forecasting.private_samples import mechanisms_for
 
 _NO_FLAGS = {"clock", "lags", "features", "schema", "score_from"}
 # The flags that only a forecast has.
@@ -154,7 +153,7 @@ def with_outline(sample: Sample, request: Request) -> Sample:
     outline = Outline.pick(sample.clock, lags=request.given.get("lags"), **picks)
     mechanisms: tuple[Mechanism, ...] = ()
     if budget := request.budget:
-        given = sample.clock, sample.schema, budget, request.recipe.public_sample, request.options
+        given = sample.clock, budget, request.recipe.public_sample, request.options
         mechanisms = mechanisms_for(outline, *given)
     return dataclasses.replace(sample, outline=outline, privacy=mechanisms, scale=_FORECAST_SCALE)
 
@@ -189,13 +188,9 @@ def _private(request: Request, budget: Budget, header: list[str] | None) -> Samp
         sites, clock, rounds = list[str](), _stated_clock(request), 0
     else:
         header, sites, clock, rounds = survey(list(recipe.files), options)
-    public.warn_if_among(recipe.public_sample, list(recipe.files))
-    if recipe.public_sample:
-        schema, units = public.from_sample(recipe.public_sample, options)
-        public.warn_of_lacking(header, schema, options)
-    else:
-        schema, units = public.from_ranges(_unscaled(request, header), options)
-    mechanism = units(budget.spec)
+    loss = as_loss(recipe.loss or ("logistic" if options.classify else "squared"))
+    planned = list(recipe.files), header, options, loss, budget, recipe.public_sample
+    schema, mechanism = public.plan_table(*planned)
     return Sample(schema, clock, sites, rounds, mechanism.scale, privacy=(mechanism,))
 
 
@@ -210,8 +205,11 @@ def _bare_header(request: Request) -> list[str] | None:
 def _unscaled(request: Request, header: list[str]) -> Schema:
     options, name = request.options, request.recipe.files[0]
     plan = plan_from_header(options, header, name)
-    if options.categorical:
-        raise InputError(f"{name} has no rows, so it shows no categories. Give a sample of rows.")
+    if any(each.name in plan.text and not each.categories for each in plan.features):
+        raise InputError(
+            f"{name} has no rows, so it shows no categories. State them, as in --categorical "
+            "COL=a|b|c, or give a sample of rows."
+        )
     classes = None
     if options.classify:
         if options.positive is None and options.negative is None:

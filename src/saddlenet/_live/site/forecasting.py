@@ -117,7 +117,7 @@ class Forecasting(TableTask):
             return
         _hand_over(step.batch, batch)
         for releases, chunk in zip(self.engines.releases, step.batch.samples, strict=False):
-            releases.add(step.round, chunk.features, chunk.targets)
+            releases.hold(step.round, chunk.features, chunk.targets)
         due = np.array([step.issued.due[name][0] for name in (*_COLUMNS[3:], "actual")])
         errors = due[0] - due[-1]
         if len(scored := np.flatnonzero(~np.isnan(errors))):

@@ -14,7 +14,7 @@ from saddlenet._privacy.mechanism import Mechanism
 from saddlenet._streams.chunk import Chunk
 from saddlenet._tasks.base import Played
 from saddlenet._tasks.forecasting.outline import Outline
-from saddlenet._tasks.forecasting.plain_samples import PrivateSamples
+from saddlenet._tasks.forecasting.private_samples import PrivateSamples
 from saddlenet._tasks.forecasting.scores import Issued, Scores
 from saddlenet._tasks.forecasting.task import ForecastBatch, Forecasting
 

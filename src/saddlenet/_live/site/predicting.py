@@ -73,7 +73,7 @@ class Ledger(TableTask):
         for releases in self.engines.releases:
             releases.note(place := self.counts["read"] if record.round is None else record.round)
             if row.features is not None and not row.reason:
-                releases.add(place, row.features[None], np.array([row.target]))
+                releases.hold(place, row.features[None], np.array([row.target]))
 
     def rewind(self, rounds: int) -> None:
         if self.schema.public and rounds < self._latest:  # no reading is used as a lag twice

@@ -28,7 +28,7 @@ from saddlenet._tasks.forecasting.calendar import DAY
 from saddlenet._tasks.forecasting.features import Holidays, Origins, T, features_for, whole_seasons
 from saddlenet._tasks.forecasting.horizon import DRIFT_STEPS, Horizon, Sampled
 from saddlenet._tasks.forecasting.outline import Outline
-from saddlenet._tasks.forecasting.plain_samples import PrivateSamples
+from saddlenet._tasks.forecasting.private_samples import PrivateSamples
 from saddlenet._tasks.forecasting.regression import with_prior
 from saddlenet._tasks.forecasting.scores import Scores, issued_width, said_names
 from saddlenet._tasks.forecasting.series import Series
@@ -126,7 +126,8 @@ class Forecasting(Task[ForecastBatch]):
 
     def _shared_samples(self, rows: Chunk, horizons: Sequence[Sampled]) -> list[Chunk]:
         if self._private:  # the screen's verdicts depend on the past, so it must not choose these
-            return self._private.take(rows.first, rows.targets.reshape(rows.rounds, rows.agents))
+            readings = without_codes(rows.targets[:, None], self._outline.bounds[:1])
+            return self._private.take(rows.first, readings.reshape(rows.rounds, rows.agents))
         chunks, begun, self._begun[:] = [], self._begun.any(), True
         for each in horizons:
             shared = np.ascontiguousarray(each.samples.features[:, : self._outline.dimension])
