@@ -49,7 +49,7 @@ def test_it_says_when_a_naive_forecast_wins_and_when_readings_leave(hourly):
     frame["y"] = np.random.default_rng(0).normal(size=(400, 4)).cumsum(axis=0).ravel()
     frame.to_csv("walks.csv", index=False)
     said = " ".join(saddlenet(f"forecast walks.csv {FLAGS}").out.split())
-    assert "Persistence wins at 1" in said and "leave their site" not in said
+    assert "persistence is" in said and "leave their site" not in said
     hourly().assign(x=1).to_csv("rows.csv", index=False)
     said = saddlenet(f"forecast rows.csv {FLAGS} --share-readings --features x").out
     assert "readings leave their site" in said

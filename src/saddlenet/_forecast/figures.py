@@ -1,22 +1,23 @@
 """A forecast's figures."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
 
 from saddlenet._base.types import Floats
-from saddlenet._forecast.log import ACTUAL, FORECAST, HIGH, LOW
+from saddlenet._forecast.log import COLUMNS
 from saddlenet._forecast.result import Forecast
 from saddlenet._report import style
 from saddlenet._report.wording import counted, short
+from saddlenet._tasks.forecasting.outline import Outline
 from saddlenet._tasks.forecasting.scores import METHODS
 
-SHOWN_STEPS = 240
+SHOWN_STEPS, LEAST_HISTORY = 240, 36
 # For ticks of years, months, days, hours, minutes and seconds, and for one that begins the next.
 _DATES = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"]
 _FIRST_DATES = ["%Y", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M:%S"]
@@ -30,45 +31,95 @@ _LABELS = {
 
 
 @style.styled()
-def backtest_figure(result: Forecast, shown: Sequence[tuple[int, int]], across: int = 1) -> Figure:
-    """A panel for each site and horizon in `shown`: the last steps, and the next forecast."""
-    assert result._log
-    ahead, rows, length = list(result.ahead), len(shown) // across, SHOWN_STEPS // across
-    figure, panels = style.panels(rows, across, 2.4 if len(shown) == 1 else 1.55, sharex=True)
-    start = max(result.steps - length, 0)
-    values = np.concatenate(
-        [page[:, *np.transpose(shown)] for _, page in result._log.spans(start)]
-    ).swapaxes(0, 1)
-    for axes, (site, k), due in zip(panels.flat, shown, values, strict=True):
-        coming = _moments(result, result.steps - 1 + ahead[k], result.steps + ahead[k])
-        _draw(axes, _moments(result, start, result.steps), due, coming, result._latest[site, k])
+def fan_figure(result: Forecast, titles: Mapping[int, str]) -> Figure:
+    """For each site: its last readings, and then the coming forecasts with their quantiles."""
+    outline, ahead = result._problem.settings.outline, np.array(list(result.ahead))
+    history = max(LEAST_HISTORY, 4 * ahead[-1], *(3 * season for season in outline.seasons[:1]))
+    times, due = _last_steps(result, min(history, max(SHOWN_STEPS, 2 * ahead[-1])), list(titles))
+    coming = np.concatenate([_moments(result, t, t + 1) for t in result.steps - 1 + ahead])
+    across = 2 if len(titles) > 3 else 1
+    figure, panels = _panels(result, len(titles) // across, across)
+    for place, (axes, site) in enumerate(zip(panels.flat, titles, strict=True)):
+        _readings(axes, times, due["actual"][:, place, 0])
+        made = dict(zip(outline.columns, style.drawable(result._latest[site]).T, strict=True))
+        unbroken = len(ahead) == ahead[-1] > 1  # between other horizons nothing is known
+        for depth, (label, low, high) in enumerate(_bands(outline, made)):
+            look = {"color": style.BLUE, "alpha": 0.2, "label": label}
+            if unbroken:
+                axes.fill_between(coming, low, high, linewidth=0, **look)
+            else:
+                axes.vlines(coming, low, high, linewidth=4 + 2 * depth, **look)
+        mark = ".-" if unbroken else "o"
+        axes.plot(coming, made["forecast"], mark, color=style.BLUE, label="forecast")
+        axes.set_title(titles[site], loc="left")
+    style.legend_below(figure)
+    return figure
+
+
+def _bands(outline: Outline, made: Mapping[str, Floats]) -> list[tuple[str, Floats, Floats]]:
+    """The interval, and the quantiles in pairs from the outside in. They share one label."""
+    bands = [(_interval_label(outline), made["low"], made["high"])]
+    levels = outline.quantiles
+    for low, high in zip(levels[: len(levels) // 2], reversed(levels), strict=False):
+        bands.append(("", made[f"q{low}"], made[f"q{high}"]))
+    return bands[:: 1 + len(bands) // 6]
+
+
+@style.styled()
+def backtest_figure(result: Forecast, site: int, horizons: Sequence[int]) -> Figure:
+    """For each of those horizons, by its place: a site's last readings and their forecasts."""
+    outline = result._problem.settings.outline
+    times, due = _last_steps(result, SHOWN_STEPS, [site])
+    figure, panels = _panels(result, len(horizons), 1)
+    for axes, k in zip(panels.flat, horizons, strict=True):
+        low, high, forecast = (due[name][:, 0, k] for name in ("low", "high", "forecast"))
+        look = {"color": style.BLUE, "label": _interval_label(outline)}
+        axes.fill_between(times, low, high, alpha=0.18, linewidth=0, **look)
+        _readings(axes, times, due["actual"][:, 0, k])
+        axes.plot(times, forecast, color=style.BLUE, linewidth=1.1, label="forecast")
         name = short(result.sites[site])
-        axes.set_title(f"Site {name}, {counted(ahead[k], 'step')} ahead", loc="left")
+        axes.set_title(f"{name}, {counted(outline.ahead[k], 'step')} ahead", loc="left")
+    style.legend_below(figure)
+    return figure
+
+
+def _interval_label(outline: Outline) -> str:
+    return f"{100 * outline.interval:g}% interval"
+
+
+def _last_steps(
+    result: Forecast, steps: int, sites: Sequence[int]
+) -> tuple[NDArray[np.generic], dict[str, Floats]]:
+    """Their times, and the backtest's columns as (steps, sites, horizons)."""
+    assert result._log
+    start = max(result.steps - steps, 0)
+    values = np.concatenate([page[:, sites] for _, page in result._log.spans(start)])
+    columns = zip(COLUMNS, np.moveaxis(style.drawable(values), -1, 0), strict=True)
+    return _moments(result, start, result.steps), dict(columns)
+
+
+def _panels(result: Forecast, rows: int, across: int) -> tuple[Figure, NDArray[np.object_]]:
     settings = result._problem.settings
+    figure, panels = style.panels(rows, across, 2.4 if rows == 1 else 1.65, sharex=True)
     if settings.clock.rules.dated:
         locator = AutoDateLocator(minticks=3, maxticks=12 // across)  # type: ignore[no-untyped-call]
         formatter = ConciseDateFormatter(locator, None, _DATES, _FIRST_DATES, show_offset=False)  # type: ignore[no-untyped-call]
         panels[0, 0].xaxis.set_major_locator(locator)
         panels[0, 0].xaxis.set_major_formatter(formatter)
+    for axes in panels.flat:
+        axes.yaxis.set_major_locator(MaxNLocator(4))
+        axes.yaxis.set_major_formatter(style.plain_tick)
+        axes.margins(x=0.015)
     for axes in () if settings.table.get("wide") else panels[:, 0]:
         axes.set_ylabel(short(settings.target, 18))
-    panels[0, 0].collections[0].set_label(f"{100 * settings.outline.interval:g}% interval")
-    style.legend_below(figure)
-    return figure
+    return figure, panels
 
 
-def _draw(axes: Axes, times: Any, due: Floats, coming: Any, latest: Floats) -> None:
-    due, (point, low, high) = style.drawable(due), style.drawable(latest[:3])
-    axes.fill_between(times, due[:, LOW], due[:, HIGH], color=style.BLUE, alpha=0.18, linewidth=0)
-    axes.plot(times, due[:, ACTUAL], ".-", color=style.BLACK, lw=0.8, ms=1.5, label="actual")
-    axes.plot(times, due[:, FORECAST], color=style.BLUE, linewidth=1.1, label="forecast")
-    axes.vlines(coming, low, high, color=style.ORANGE, linewidth=1.2)
-    axes.plot(coming, [point], "o", color=style.ORANGE, label="next forecast")
-    axes.yaxis.set_major_locator(MaxNLocator(4))
-    axes.margins(x=0.015)
+def _readings(axes: Axes, times: NDArray[np.generic], values: Floats) -> None:
+    axes.plot(times, values, ".-", color=style.BLACK, lw=0.8, ms=1.5, label="readings")
 
 
-def _moments(result: Forecast, start: int, stop: int) -> Any:
+def _moments(result: Forecast, start: int, stop: int) -> NDArray[np.generic]:
     clock = result._problem.settings.clock
     if not clock.rules.dated:
         return clock.instant_at(np.arange(start, stop) + 1.0)
@@ -77,15 +128,23 @@ def _moments(result: Forecast, start: int, stop: int) -> Any:
 
 @style.styled()
 def errors_figure(result: Forecast) -> Figure:
-    """Each method's error by horizon."""
-    figure, ((axes,),) = style.panels(1, 1, 2.2)
+    """By horizon: each method's MASE, and the RMSE over that of each site alone."""
+    figure, ((scaled, linked),) = style.panels(1, 2, 2.2)
+    ahead, scores = list(result.ahead), result.ahead.values()
     for place, method in enumerate(METHODS):
-        errors = [score["rmse"][method] for score in result.ahead.values()]
         look = {"marker": "o", "zorder": 9 - place, "label": _LABELS[method]}
-        style.line(axes, list(result.ahead), errors, **style.pen(place), **look)
-    style.count_along(axes, "steps ahead")
-    axes.set_ylabel("root mean square error")
-    naive = max(score["rmse"]["persistence"] for score in result.ahead.values())
-    axes.set_ylim(0, min(axes.get_ylim()[1], 3 * naive) if naive > 0 else None)
+        errors = [score["mase"][method] for score in scores]
+        style.line(scaled, ahead, errors, **style.pen(place), **look)
+    scaled.set_title("MASE", loc="left")
+    naive = style.drawable([score["mase"]["persistence"] for score in scores]).max()
+    if 0 < 3 * naive < scaled.get_ylim()[1]:
+        scaled.set_ylim(0, 3 * naive)
+    ratios = [score["relative_rmse"]["alone"] for score in scores]
+    style.line(linked, ahead, ratios, marker="o", color=style.BLUE)
+    linked.axhline(1, **style.pen(1))
+    linked.set_title("RMSE over that of each site alone", loc="left")
+    for axes in scaled, linked:
+        style.count_along(axes, "steps ahead")
+        axes.yaxis.set_major_formatter(style.plain_tick)
     style.legend_below(figure)
     return figure

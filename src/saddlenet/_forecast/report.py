@@ -7,50 +7,55 @@ from typing import Any
 import numpy as np
 
 from saddlenet._forecast import findings
-from saddlenet._forecast.figures import backtest_figure, errors_figure
+from saddlenet._forecast.figures import backtest_figure, errors_figure, fan_figure
 from saddlenet._forecast.result import Forecast
 from saddlenet._privacy.facts import sentence
 from saddlenet._report.network_drawing import draw_network
-from saddlenet._report.page import Page, Table
+from saddlenet._report.page import Page
 from saddlenet._report.style import save
-from saddlenet._report.wording import counted, some
-from saddlenet._tasks.forecasting.scores import METHODS
+from saddlenet._report.wording import counted, short, some
 
-LISTED_ROWS = 400  # in a table
-PLOTTED_HORIZONS, PLOTTED_SITES = 3, 5
+LISTED_ROWS = 120  # in a table
+PLOTTED_HORIZONS = 3
+_SCORES = (
+    "Each forecast was made from what was known at its time, and then scored against the reading. "
+    "MASE is a site's mean absolute error over its mean change across a season, averaged over the "
+    "sites. The quantile loss is twice the pinball loss, on the same scale. Coverage is the share "
+    "of readings within the interval. The last three columns divide each site's root mean square "
+    "error (RMSE) by another method's, and give the geometric mean: below 1 is a gain."
+)
 _METHODS = (
-    "“forecast” is each site's mix of the shared model and its own predictors, “alone” is the same "
-    "with no links, and “shared” is the shared model by itself. “persistence” repeats the last "
-    "reading, and “seasonal” the latest one in the same phase of the first season."
+    "“alone” is the same forecaster with no links, and “shared” is the network's model by itself. "
+    "“persistence” repeats the last reading, and “seasonal” the one a season before."
 )
 
 
 def write_forecast_report(result: Forecast, folder: Path) -> None:
     page = Page(f"Forecasts: {findings.title(result)}", findings.setting(result)[0].split(": ")[-1])
-    fresh = np.lexsort((-result._counts[:, 0], -np.minimum(result._last_read, result.steps - 1)))
-    plotted = [int(site) for site in fresh[:PLOTTED_SITES] if result._counts[site, 0]] or [0]
-    horizons = _spread(range(len(result.ahead)), PLOTTED_HORIZONS)
+    telling = _telling_sites(result)
+    darker = " Darker bands lie between quantiles." * (
+        len(result._problem.settings.outline.quantiles) > 1
+    )
     page.picture(
-        save(backtest_figure(result, [(plotted[0], k) for k in horizons]), folder / "forecast.png"),
-        "The latest readings, each with the forecast that was made for it that many steps before. "
-        "A forecast used only what was known when it was made.",
+        save(fan_figure(result, telling), folder / "forecast.png"),
+        f"The latest readings, and the forecasts that follow them.{darker}",
     )
     page.say(*findings.verdicts(result))
     if result._privacy:
         page.say(sentence(result._privacy, "reading") + ".")
     page.notes(findings.notes(result))
 
-    page.heading("Errors")
-    page.say(f"{findings.SCORES_TITLE}. Every forecast counts, from the first step on.", _METHODS)
+    page.heading("Backtest")
+    page.say(_SCORES, _METHODS)
     page.table(findings.scores(result))
     if len(result.ahead) > PLOTTED_HORIZONS and all(s["forecasts"] for s in result.ahead.values()):
-        page.picture(save(errors_figure(result), None), "The same errors, by horizon.")
-    _add_sites(page, result)
-    if others := sorted(plotted[1:]):
-        figure = backtest_figure(
-            result, [(site, horizons[-1]) for site in others], 2 - len(others) % 2
-        )
-        page.picture(save(figure, None), "The furthest horizon, at some other sites.")
+        page.picture(save(errors_figure(result), None), "The errors by horizon.")
+    horizons = _spread(range(len(result.ahead)), PLOTTED_HORIZONS)
+    page.picture(
+        save(backtest_figure(result, next(iter(telling)), horizons), None),
+        "One site's readings, each with the forecast that was made that many steps before it.",
+    )
+    _add_sites(page, result, horizons)
 
     page.heading("Next forecasts")
     if len(result.forecast["site"]) > LISTED_ROWS:
@@ -64,33 +69,56 @@ def write_forecast_report(result: Forecast, folder: Path) -> None:
     page.write(folder)
 
 
+def _telling_sites(result: Forecast) -> dict[int, str]:
+    """Up to four that still report, each with a title that says why it is shown."""
+    begun = result._counts[:, 0] > 0
+    current = begun & (result.steps - 1 - result._last_read <= max(result.ahead))
+    sites = np.flatnonzero(current if current.any() else begun).tolist() or [0]
+    if len(sites) <= 4:
+        return {site: short(result.sites[site]) for site in sites}
+    links = np.nan_to_num(findings.site_ratios(result, "alone"), nan=1.0)
+    naive = np.nan_to_num(findings.site_ratios(result, *findings.NAIVE), nan=1.0)
+    by_skill = sorted(sites, key=naive.__getitem__)
+    sizes = np.nan_to_num(np.abs(result._latest[..., 0]).mean(axis=1))
+    rankings = {
+        "a typical site": by_skill[len(sites) // 2 :] + by_skill,
+        "the largest": sorted(sites, key=sizes.__getitem__, reverse=True),
+        "best served by the links": sorted(sites, key=links.__getitem__),
+        "worst against naive forecasts": by_skill[::-1],
+    }
+    titles: dict[int, str] = {}
+    for why, ranked in rankings.items():
+        site = next(site for site in ranked if site not in titles)
+        titles[site] = short(result.sites[site], 24) + f": {why}" * (site == ranked[0])
+    return titles
+
+
 def _spread(items: Sequence[int], most: int) -> list[int]:
     """The first, the last, and some evenly between."""
     places = np.linspace(0, len(items) - 1, min(most, len(items))).round()
     return [items[int(place)] for place in places]
 
 
-def _add_sites(page: Page, result: Forecast) -> None:
+def _add_sites(page: Page, result: Forecast, horizons: Sequence[int]) -> None:
     if len(result.sites) == 1:
         return
     page.heading("Sites")
-    scores = result._scores
+    scores, ahead = result._scores, list(result.ahead)
     sites = np.flatnonzero(scores.forecasts.any(axis=1)).tolist()
-    if len(sites) > (most := max(LISTED_ROWS // len(result.ahead), 12)):
-        naive = np.minimum(scores.rmse("persistence"), scores.rmse("seasonal")).sum(axis=1)
-        ratios = scores.rmse("forecast").sum(axis=1) / (naive + 1e-300)
+    if len(sites) > (most := LISTED_ROWS // 2 // len(horizons)):
+        ratios = np.nan_to_num(findings.site_ratios(result, *findings.NAIVE), nan=1.0)
         ranked = sorted(sites, key=ratios.__getitem__)
         page.say(
             f"These are {most} of the {len(sites):,} sites, evenly from the one that gained most "
             "on the naive forecasts to the one that gained least."
         )
         sites = _spread(ranked, most)
-    rows = [
-        [result.sites[site], f"{h:,}", *findings.score_cells(score), f"{score['forecasts']:,}"]
-        for site in sites
-        for h, score in scores.summary(site).items()
-    ]
-    page.table(Table(["site", "ahead", *METHODS, "coverage", "forecasts"], rows))
+    rows = (
+        ([result.sites[site], f"{ahead[k]:,}"], summary[ahead[k]])
+        for site, summary in zip(sites, map(scores.summary, sites), strict=True)
+        for k in horizons
+    )
+    page.table(findings.score_table(["site", "ahead"], rows))
 
 
 def _settings(result: Forecast) -> dict[str, Any]:
@@ -101,6 +129,7 @@ def _settings(result: Forecast) -> dict[str, Any]:
         "Features": some(outline.features, 40),
         "Known beforehand": some(outline.known, 40),
         "Model size": counted(outline.dimension, "number") + " for each horizon",
+        "Holidays": outline.holidays,
         "Interval": f"{100 * outline.interval:g}%",
         "Readings": f"{int(result._counts[:, 0].sum()):,}",
         "Skipped": some((f"{why} ({count:,})" for why, count in skipped.items()), 8, 60),

@@ -144,6 +144,11 @@ def tick(value: float, _: object) -> str:
     return _power(value, _)
 
 
+def plain_tick(value: float, _: object) -> str:
+    """With all its digits. Matplotlib would put a factor or an offset where the title stands."""
+    return f"{value:,.12g}".replace("-", "−")
+
+
 def _power(value: float, _: object) -> str:
     mantissa, exponent = f"{value:.3e}".split("e")
     factor = {1.0: "", -1.0: "−"}.get(float(mantissa), f"{number(float(mantissa))}×")
