@@ -1,4 +1,4 @@
-# Each target sets up what it needs in .venv. PYTHON is any of 3.11 to 3.13.
+# Each target sets up what it needs in .venv. PYTHON is any of 3.11 to 3.14.
 PYTHON ?= python3
 BIN := .venv/bin
 # Bytecode is written for the modules that are used, which halves the set-up.
@@ -9,8 +9,11 @@ PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
 
 .PHONY: demo test test-long lint benchmark
 
-demo: .venv/base
-	$(BIN)/saddlenet run --scenario sensors-mixed --network grid --out out/demo --force
+demo: export PATH := $(CURDIR)/$(BIN):$(PATH)
+demo: .venv/demo
+	@python docs/demo_panel.py out/tourism.csv
+	saddlenet forecast out/tourism.csv --site series --time quarter --target tourists \
+	    --ahead 1-8 --quantiles 0.1,0.5,0.9 --out out/demo --force
 
 test: .venv/dev
 	$(PYTEST) -m "not long"
@@ -31,10 +34,10 @@ benchmark: .venv/dev
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/base: pyproject.toml | $(BIN)/python
-	$(INSTALL) -e .
+.venv/demo: pyproject.toml | $(BIN)/python
+	$(INSTALL) -e '.[demo]'
 	touch $@
 
 .venv/dev: pyproject.toml | $(BIN)/python
 	$(INSTALL) -e '.[dev]'
-	touch $@ .venv/base
+	touch $@ .venv/demo
