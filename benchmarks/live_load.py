@@ -40,6 +40,7 @@ def start_pair(folder, rows, ahead, cleanup):
     write_rows(folder / "sample.csv", 5000), write_rows(folder / "rows.csv", rows)
     addresses = {"site": f"127.0.0.1:{port + 1}", "relay": f"127.0.0.1:{port + 2}"}
     flags = {"time": "time", "target": "y", "features": "x", "every": "1h", "ahead": ahead}
+    flags |= {"privacy": "off", "personal": bool(ahead)}
     configs = sn.deploy(folder / "sample.csv", folder / "sites", addresses=addresses, **flags)
     own = {"site": ["--input", folder / "rows.csv", "--http", str(port)], "relay": ["--input", ""]}
     for name, config in configs.items():

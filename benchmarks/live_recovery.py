@@ -118,6 +118,7 @@ class Stations:
         before, self.members = {name: self.config(name) for name in self.processes}, members
         ports = {name: self.spare_port + 1 + self.names.index(name) for name in members}
         flags = [f"--address={name}=127.0.0.1:{port}" for name, port in ports.items()]
+        flags += ["--privacy=off", "--network=cycle"]
         self.run("deploy", "sample.csv", *TABLE, *flags, "--deadline=2", "--out=sites", "--force")
         for name in [name for name in members if name not in before]:
             config = self.config(name) | {"checkpoint_every": 1.0, "start_deadline": PATIENCE}

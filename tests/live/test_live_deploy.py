@@ -23,7 +23,8 @@ def deploy(tmp_path, monkeypatch):
     (tmp_path / "links.csv").write_text("source,target\nnorth,../Zürich\n../Zürich,North\n")
 
     def run(*flags):
-        return execute(["deploy", "header.csv", "--target", "y", "--out", "sites", *flags])
+        openly = "--privacy", "off", "--no-personal"
+        return execute(["deploy", "header.csv", "--target", "y", "--out", "sites", *openly, *flags])
 
     return run
 

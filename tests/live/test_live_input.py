@@ -188,6 +188,7 @@ def test_libsvm_rows_teach_the_same_as_in_a_local_run(sites):
     rows = [f"{1 if a > b else -1} 1:{a} 2:{b}\n" for a, b in rng.normal(size=(40, 2))]
     sites.sample.write_text("".join(rows))
     flags = ["--positive", "1", "--address", f"A=127.0.0.1:{sites.spare_port}", "--force"]
+    flags += ["--privacy", "off", "--no-personal"]
     assert execute(["deploy", str(sites.sample), "--out", str(sites.folder), *flags]) == 0
     local = sn.run(sn.Stream.from_table(sites.sample, positive="1"), "cycle").to_dict()
     (expected,) = local["models"].values()

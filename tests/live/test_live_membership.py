@@ -18,7 +18,7 @@ def lines_of(sites, names, times):
 def redeploy(sites, names, flags=""):
     """From a new sample, as an operator would have."""
     sites.sample.write_text("".join([sites.header, *lines_of(sites, names, range(200, 240))]))
-    table = "--site site --time t --target y --features a,b"
+    table = "--site site --time t --target y --features a,b --privacy off"
     return saddlenet(f"deploy {sites.sample} {table} --out {sites.folder} --force {flags}")
 
 

@@ -45,7 +45,8 @@ def learn_both_ways(folder, text, flags, site="rows"):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     deployed = saddlenet(
-        f"deploy {rows} {flags} --address {site}=127.0.0.1:{port} --out {folder}/d"
+        f"deploy {rows} {flags} --address {site}=127.0.0.1:{port} --out {folder}/d "
+        "--privacy off --no-personal"
     )
     assert deployed.status == 0, deployed.err
     status = sn.Agent(folder / "d" / site / "agent.toml").run(rows, follow=False)

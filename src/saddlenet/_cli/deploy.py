@@ -1,6 +1,7 @@
 """`saddlenet deploy`."""
 
 import shlex
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -60,16 +61,19 @@ def deploy(
     ] = None,
     personal: Annotated[
         bool | None,
-        typer.Option(help="Each site predicts with its own mix of models.", show_default=False),
+        typer.Option(
+            help="Each site predicts with its own mix of models. Default: on.", show_default=False
+        ),
     ] = None,
     force: Annotated[
         bool,
-        typer.Option("--force", help="Change the deployment in DIR. Keys, scales and state stay."),
+        typer.Option("--force", help="Change the deployment in DIR. Keys, links and state stay."),
     ] = False,
 ) -> None:
     """Write each site's config and key, for `saddlenet agent`.
 
-    FILE is a sample of rows, which fixes the columns and their scales, or a header line alone.
+    FILE is a sample of rows, or a header line alone. It fixes the columns and the clock. Rows are
+    private, with epsilon=4 and delta=1e-6, unless you give --privacy off.
     """
     from saddlenet._live.deploy.folders import write_folders
     from saddlenet._live.deploy.sample import Request
@@ -101,11 +105,8 @@ def _show(done: "Written") -> None:
     if outline := first.forecast:
         ahead = ",".join(map(str, outline.ahead))
         print(f"Each site forecasts with --ahead {ahead} {outline.describe()}.")
-    for budget in [mechanism.budget for mechanism in first.privacy[:1]]:
-        print(
-            f"Each row is private, with ε = {budget.epsilon:g} and δ = {budget.delta:g}. The first "
-            f"release comes after round {budget.first:,}. Keep each site's releases.npz for good."
-        )
+    for paragraph in filter(None, done.notice):
+        print(textwrap.fill(paragraph, 96, break_on_hyphens=False))
     new, changed, unchanged = (
         [site for site in done.sites if site.change == change]
         for change in ("new", "changed", "unchanged")

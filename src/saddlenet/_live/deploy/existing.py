@@ -80,16 +80,17 @@ class Existing:
         return sorted({link.site for each in remaining for link in each.neighbours} - set(sites))
 
     def completed(self, request: Request) -> Request:
-        """With the budget that it leaves unsaid: the deployment's own, or the default."""
-        if (recipe := request.recipe).privacy is not None:
+        """With what it leaves unsaid of privacy: as it was deployed, or else the default."""
+        recipe, was_open = request.recipe, not all(config.privacy for config in self.members)
+        if was_open and request.budget and request.personal is None:
+            return dataclasses.replace(request, personal=True)
+        if recipe.privacy is not None:
             return request
-        if not any(config.privacy for config in self.members):
-            return request
-        if not all(config.privacy for config in self.members):
+        if was_open:
             raise InputError(
                 f"The sites in {self.out} are open: a neighbour can work out their rows. Say "
                 "which they are to be. With --privacy off they go on as they are. With --privacy "
-                f"{DEFAULT} they are private from now on, and start their learning afresh."
+                "on they are private from now on, and start their learning afresh."
             )
         spec = self.members[0].privacy[0].spec if self.members else DEFAULT
         return dataclasses.replace(request, recipe=dataclasses.replace(recipe, privacy=spec))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from saddlenet._algorithms import as_algorithm
-from saddlenet._base.errors import InputError, require_count, unknown, warn
+from saddlenet._base.errors import require_count, unknown, warn
 from saddlenet._base.formats import typed
 from saddlenet._base.storage import Header, claim_folder, require_free
 from saddlenet._data.files import TableOptions
@@ -34,6 +34,7 @@ from saddlenet._live.deploy.existing import (
     kept_sample,
     with_own_edits,
 )
+from saddlenet._live.deploy.notice import Notice, notice_of
 from saddlenet._live.deploy.sample import PICKS, Request, Sample, read_sample, with_outline
 from saddlenet._live.keys import KeyPair, import_zmq
 from saddlenet._live.site.privacy import release_terms
@@ -64,6 +65,7 @@ class Written:
     sites: list[SiteFolder]
     left: list[str]
     breach: str | None  # why the checkpoints of the existing deployment no longer fit
+    notice: Notice
 
 
 def deploy(
@@ -119,6 +121,8 @@ def deploy(
     done = write_folders(request, Path(out), force)
     if done.breach:
         warn(f"The sites must start afresh, since {done.breach}")
+    if done.notice.doubt:
+        warn(done.notice.doubt)
     return {site.config.site: site.path for site in done.sites}
 
 
@@ -128,6 +132,7 @@ def write_folders(request: Request, out: Path, force: bool) -> Written:
     require_free(out, force)
     existing = Existing(out)
     request = existing.completed(request)
+    sites.require_distributed(as_algorithm(request.algorithm))
     request.check()
     sample = read_sample(request)
     network, generator = sites.site_network(request, sample.sites, existing)
@@ -142,19 +147,20 @@ def write_folders(request: Request, out: Path, force: bool) -> Written:
     deployed = Deployed(generator, sample.clock.columns)
     shared = dataclasses.replace(shared, deployed=deployed, joins=bool(old and not breach))
     folders = _site_folders(request, shared, network, existing)
+    notice = notice_of(folders[0].config, 1.0)
     claim_folder(out, force)
     for site in folders:
         site.path.parent.mkdir(0o700, exist_ok=True)
         site.keys.write(site.path.parent)
         if site.change != "unchanged":
-            write_config(site.path.parent, site.config)
+            write_config(site.path.parent, site.config, str(notice))
     algorithm = as_algorithm(shared.method.algorithm).name
     if (left := existing.left(network.names)) and algorithm in _UNREPAIRED:
         warn(
             f"{algorithm} keeps only a sum over its links, so a site that leaves biases the "
             "others for good. adaptive-saddle-point and damped-saddle-point do not."
         )
-    return Written(folders, left, breach or None)
+    return Written(folders, left, breach or None, notice)
 
 
 def _shared(request: Request, sample: Sample, network: Network, old: Config | None) -> Config:
@@ -163,7 +169,7 @@ def _shared(request: Request, sample: Sample, network: Network, old: Config | No
     method = Shared.of(program, network.agents, sample.scale, recipe.horizon or 0, recipe.compress)
     if old and bool(old.privacy) == bool(sample.privacy):
         method = kept_method(method, old.method)
-    settings: Header = {"personal": False, "lockstep": False, "deadline": Config.deadline}
+    settings: Header = {"personal": True, "lockstep": False, "deadline": Config.deadline}
     settings |= {name: getattr(old, name) for name in settings if old}
     settings |= {name: request.given[name] for name in settings if name in request.given}
     return dataclasses.replace(
@@ -192,8 +198,6 @@ def _shared(request: Request, sample: Sample, network: Network, old: Config | No
 
 def _program(request: Request, sample: Sample, network: Network) -> Program:
     recipe, algorithm, schema = request.recipe, as_algorithm(request.algorithm), sample.schema
-    if algorithm.pooled:
-        raise InputError(f"{algorithm.name} sees all sites' rows, so no agent can run it.")
     sites.require_live(network, algorithm)
     loss = as_loss(recipe.loss) if recipe.loss else Logistic() if schema.labels else Squared()
     if sample.privacy:

@@ -54,7 +54,9 @@ def notice_of(config: Config, rows_per_round: float) -> Notice:
         releases += " With --no-personal, its predictions learn nothing from its rows until then."
     releases += " Keep each site's releases.npz for good."
     if not _is_too_late(config, useful):
-        return Notice(leaves, f"{releases} Releases should help after about {_span(clock, useful)}.")
+        return Notice(
+            leaves, f"{releases} Releases should help after about {_span(clock, useful)}."
+        )
     doubt = (
         f"The sites will in effect work alone, since releases will be too few or too noisy to help "
         f"for about {_span(clock, useful)}. {_CHOICE}"
@@ -86,7 +88,10 @@ def _is_too_late(config: Config, useful: int) -> bool:
 
 
 def _span(clock: Clock, rounds: int) -> str:
-    counted, seconds = f"{rounds:,} {'rounds' if clock.columns else 'rows'}", _seconds(clock, rounds)
+    counted, seconds = (
+        f"{rounds:,} {'rounds' if clock.columns else 'rows'}",
+        _seconds(clock, rounds),
+    )
     for unit, size in (("years", _YEAR), ("days", _DAY), ("hours", 3600), ("minutes", 60)):
         if seconds and seconds >= 2 * size:
             return f"{counted} ({seconds / size:,.0f} {unit})"

@@ -110,6 +110,12 @@ def require_live(network: Network, algorithm: Algorithm) -> None:
             f"The network ({network.description}) has {kind}, and live agents need fixed, two-way "
             "ones. Simulate it: `saddlenet run`, with --runtime local or mpi."
         )
+    require_distributed(algorithm)
+
+
+def require_distributed(algorithm: Algorithm) -> None:
+    if algorithm.pooled:
+        raise InputError(f"{algorithm.name} sees all sites' rows, so no agent can run it.")
     if algorithm.exchanges_per_round > 1:
         raise InputError(
             f"{algorithm.spec} has several exchanges a round, and live agents have one. Use "
