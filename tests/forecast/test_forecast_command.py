@@ -30,10 +30,13 @@ def test_its_files_its_json_and_its_page(hourly):
     assert "--lags 1,2,3 --seasons 24,168 --calendar day,week" in done.out
     result = sn.forecast(frame, site="site", time="time", target="y", ahead=(1, 24))
     for name, columns in ("backtest", result.backtest), ("forecast", result.forecast):
-        written = pd.read_csv(f"out/{name}.csv", converters=dict.fromkeys(list(columns)[3:], float))
+        numbers = set(columns) - {"site", "time", "ahead", "origin"}
+        written = pd.read_csv(f"out/{name}.csv", converters=dict.fromkeys(numbers, float))
         expected = pd.DataFrame(columns).replace({"site": {"=1+1": "'=1+1"}})
         pd.testing.assert_frame_equal(written, expected, check_exact=True, check_dtype=False)
-    assert list(result.backtest) == ["site", "time", "ahead", "forecast", "low", "high", "actual"]
+    assert ",".join(result.backtest) == "site,time,ahead,forecast,low,high,actual,origin,alone"
+    lead = pd.to_datetime(result.backtest["time"]) - pd.to_datetime(result.backtest["origin"])
+    assert (lead == pd.to_timedelta(result.backtest["ahead"], "h")).all()
     found = summary(f"forecast rows.csv {FLAGS}")
     assert found == json.loads(Path("out/summary.json").read_text()) == result.to_dict()
     methods = ["forecast", "alone", "shared", "persistence", "seasonal"]
@@ -88,19 +91,6 @@ def test_python_resumes_one_series_from_a_frame_of_new_rows(hourly):
 
 
 @pytest.mark.usefixtures("no_report")
-def test_resume_names_the_rows_that_it_cannot_use(hourly):
-    frame = hourly()
-    frame[:1200].drop(index=5).to_csv("rows.csv", index=False)
-    summary(f"forecast rows.csv {FLAGS} --out out")
-    pd.concat([frame[5:6], frame[1200:].replace({"site": {"d": "e"}})]).to_csv("new.csv")
-    done = saddlenet("resume out new.csv")
-    assert done.status == 0
-    assert "not in the forecast: e" in done.err and "new readings of b from before" in done.err
-    summary(f"forecast rows.csv {FLAGS} --out out --force --stop-after 10")
-    os.remove("rows.csv")
-    assert "had not come to the end of" in saddlenet("resume out").err
-
-
 @pytest.mark.skipif(not MPIEXEC, reason="no mpiexec")
 def test_ranks_go_on_from_one_process_and_change_nothing(hourly, no_report):
     hourly(150, "abcde").assign(x=np.arange(750) % 7).to_csv("rows.csv", index=False)

@@ -62,13 +62,14 @@ class Format:
     def save(self, path: Path, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
         write_arrays(path, {"kind": self.kind, **self.stamped(header)}, arrays)
 
-    def holds(self, path: Path) -> bool:
-        """Whether the file says that it is of this kind. `load` tells what is wrong with one."""
+    def peek(self, path: Path) -> Header | None:
+        """The header as it is stored, if it is of this kind. `load` tells what is wrong."""
         try:
             with np.load(path, allow_pickle=False) as stored:
-                return bool(msgspec.json.decode(stored["header"].tobytes())["kind"] == self.kind)
+                header: Header = msgspec.json.decode(stored["header"].tobytes())
+            return header if header["kind"] == self.kind else None
         except Exception:  # damage shows as almost any error of zipfile's or NumPy's
-            return False
+            return None
 
     def load(self, path: Path) -> tuple[Header, Arrays]:
         header, arrays = read_arrays(path)

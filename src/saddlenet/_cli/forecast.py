@@ -45,6 +45,9 @@ def forecast(
     lags: Annotated[
         str | None, _flag("STEPS,...", "The latest readings to use; 1 is the last. Default: 1-3.")
     ] = None,
+    score_from: Annotated[
+        str | None, _flag("TIME", "Score the backtest from this time on. Default: from its start.")
+    ] = None,
     algorithm: Annotated[
         str | None,
         _flag("SPEC", "For the shared models. Default: adaptive-saddle-point:news=0.02."),
@@ -66,23 +69,15 @@ def forecast(
 ) -> None:
     """Forecast each site's series, with intervals, a backtest and a report."""
     from saddlenet._forecast.job import ForecastJob
-    from saddlenet._forecast.problem import pose_forecast
+    from saddlenet._forecast.problem import LINKS
+
+    shared = (*LINKS, "faults", "compress", "seed", "privacy", "public_sample")
+    keywords = {**recipe.table, **{name: getattr(recipe, name) for name in shared}, **picks}
+    keywords |= {"features": ",".join(features or ()), "lags": lags, "algorithm": algorithm}
+    keywords["score_from"] = score_from
 
     def pose() -> ForecastJob:
-        posed = pose_forecast(
-            list(recipe.files),
-            {**recipe.table, "features": ",".join(features or ())},
-            lambda sites: recipe._network(sites=sites),
-            algorithm=algorithm,
-            faults=recipe.faults,
-            compress=recipe.compress,
-            seed=recipe.seed,
-            privacy=recipe.privacy,
-            public_sample=recipe.public_sample,
-            lags=lags,
-            **{"ahead": 1} | picks,
-        )
-        return ForecastJob(*posed)
+        return ForecastJob.begin(list(recipe.files), keywords)
 
     driver = driver_for(out, runtime, stop_after, checkpoint_every, threads)
     present_forecast(driver, lambda: driver.begin(ForecastJob, pose, force), as_json)

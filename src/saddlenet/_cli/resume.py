@@ -16,6 +16,10 @@ from saddlenet._cli.running import (
 )
 
 
+def _for_forecasts(metavar: str, text: str) -> object:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="Forecasts, from now on")
+
+
 def resume(
     folder: RunFolder,
     files: Annotated[
@@ -25,21 +29,26 @@ def resume(
             help="New files. Rows added to the run's own files are found without this.",
         ),
     ] = None,
+    every: Annotated[str | None, _for_forecasts("LENGTH", "Another length for its steps.")] = None,
+    aggregate: Annotated[
+        str | None, _for_forecasts("mean|sum|last", "What several rows of one step become.")
+    ] = None,
+    absent: Annotated[str | None, _for_forecasts("zero", "Read a step with no row as 0.")] = None,
     as_json: Json = False,
     runtime: RuntimeFlag = Runtime.local,
     stop_after: StopAfter = None,
     checkpoint_every: CheckpointEvery = None,
     threads: Threads = None,
 ) -> None:
-    """Go on from a run's or a forecast's checkpoint, with any rows that have arrived since."""
+    """Go on with a run or a forecast, and any rows that have arrived since."""
     from saddlenet._cli.forecast import present_forecast
+    from saddlenet._forecast.folder import holds_forecast
     from saddlenet._forecast.job import ForecastJob
-    from saddlenet._forecast.reopening import FORMAT
-    from saddlenet._runs.folder import CHECKPOINT
     from saddlenet._runs.run_job import RunJob
 
     driver = driver_for(folder, runtime, stop_after, checkpoint_every, threads)
-    if FORMAT.holds(folder / CHECKPOINT):
-        present_forecast(driver, lambda: driver.resume(ForecastJob, files or []), as_json)
+    steps = {"every": every, "aggregate": aggregate, "absent": absent}
+    if holds_forecast(folder):
+        present_forecast(driver, lambda: driver.resume(ForecastJob, files or [], **steps), as_json)
     else:
-        present(driver, lambda: driver.resume(RunJob, files or []), as_json)
+        present(driver, lambda: driver.resume(RunJob, files or [], **steps), as_json)

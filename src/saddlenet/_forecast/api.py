@@ -7,11 +7,8 @@ from typing import Any
 
 from saddlenet._algorithms import Algorithm
 from saddlenet._base.errors import InputError, require_count
-from saddlenet._data.files.network_files import as_network
 from saddlenet._engine.faults import Faults
-from saddlenet._forecast.grid import ReadingGrid
 from saddlenet._forecast.job import KeptForecastJob
-from saddlenet._forecast.problem import ForecastProblem, pose_forecast
 from saddlenet._forecast.result import Forecast
 from saddlenet._runs.driver import Driver
 
@@ -20,24 +17,27 @@ Names = str | Sequence[str]
 
 
 def forecast(
-    source: Any,
+    source: Any = (),
     *,
-    ahead: Steps = 1,
+    ahead: Steps | None = None,
     known: Names | None = None,
     seasons: Steps | None = None,
     lags: Steps | None = None,
     calendar: Names | None = None,
-    interval: float = 0.9,
-    share_readings: bool = False,
-    network: Any = "expander",
+    interval: float | None = None,
+    quantiles: str | Sequence[float] | None = None,
+    holidays: str | None = None,
+    score_from: object = None,
+    share_readings: bool | None = None,
+    network: Any = None,
     positions: Any = None,
-    largest_part: bool = False,
+    largest_part: bool | None = None,
     algorithm: str | Algorithm | None = None,
     faults: str | Faults | None = None,
     compress: str | None = None,
     privacy: str | None = None,
     public_sample: Any = None,
-    seed: int = 0,
+    seed: int | None = None,
     threads: int | None = None,
     out: str | os.PathLike[str] | None = None,
     force: bool = False,
@@ -52,20 +52,25 @@ def forecast(
 
     Args:
         source: a path, a list of paths, or a pandas or Polars frame.
-        ahead: the horizons, in steps of the data or of `every`.
+        ahead: the horizons, in steps of the data or of `every`. By default 1.
         known: columns whose value for the time that is forecast is known beforehand.
         seasons: their lengths in steps, or () for none. By default they follow from the step.
         lags: which latest readings to use, where 1 is the last. By default 1, 2 and 3.
         calendar: cycles among "hour", "day", "week" and "year". By default they follow from the
             step.
-        interval: the share of readings that the intervals should hold.
+        interval: the share of readings that the intervals should hold. By default 0.9.
+        quantiles: levels such as (0.1, 0.5, 0.9), each of which adds a column.
+        holidays: a country such as "US", or one with a subdivision such as "DE-BY".
+        score_from: the first time whose reading counts in the scores.
         share_readings: also use the neighbours' latest readings, which then leave their sites.
-        network, positions, largest_part: as for `Network.from_graph`.
+        network, positions, largest_part: as for `Network.from_graph`. By default "expander".
         algorithm, faults, compress, seed, threads: as for `run`.
         privacy, public_sample: as for `run`. The budget is for each reading, over all horizons.
         out: a folder for the backtest, the forecasts, the report and a checkpoint.
         force: replace earlier results in `out`.
-        resume: go on from the checkpoint in `out`, with its settings and the rows of `source`.
+        resume: add the rows of `source` to the readings in `out`. The result is that of one run
+            on all the rows. Other keywords replace the folder's, or are refused if they say what
+            the stored readings mean, as `target` and `valid` do.
         table: `time`, with `target` and `site` or else `wide=True`, and the other options of
             `Stream.from_table`. Its `features` are known only up to a forecast's origin.
 
@@ -84,38 +89,23 @@ def forecast(
         The intervals follow Gibbs and Candès, "Adaptive Conformal Inference Under Distribution
         Shift", 2021.
     """
-
-    def pose() -> tuple[ForecastProblem, ReadingGrid]:
-        return pose_forecast(
-            source,
-            table,
-            lambda sites: as_network(
-                network, sites=sites, seed=seed, positions=positions, largest_part=largest_part
-            ),
-            ahead=ahead,
-            known=known,
-            algorithm=algorithm,
-            faults=faults,
-            compress=compress,
-            seed=seed,
-            privacy=privacy,
-            public_sample=public_sample,
-            seasons=seasons,
-            lags=lags,
-            calendar=calendar,
-            interval=interval,
-            share_readings=share_readings,
-        )
-
+    keywords = dict(locals())
+    for name in ("source", "threads", "out", "force", "resume"):
+        del keywords[name]
+    keywords |= keywords.pop("table")
     if threads is not None:
         require_count("threads", threads)
     if resume and out is None:
         raise InputError("resume=True needs out, the folder of the forecast to go on with.")
+    if resume and force:
+        raise InputError("force=True replaces the folder, and resume=True keeps it. Give only one.")
     folder = None if out is None else Path(out)
     driver = Driver(folder, threads=threads)
     if resume:
-        result = driver.resume(KeptForecastJob, source)
+        result = driver.resume(KeptForecastJob, source, **keywords)
     else:
-        result = driver.begin(KeptForecastJob, lambda: KeptForecastJob(*pose()), force)
+        result = driver.begin(
+            KeptForecastJob, lambda: KeptForecastJob.begin(source, keywords), force
+        )
     assert result
     return result

@@ -1,5 +1,7 @@
 """A forecast in progress: the task of forecasting, stepped through the readings."""
 
+from collections import Counter
+
 from saddlenet._engine.compression import as_compression
 from saddlenet._engine.faults import as_faults
 from saddlenet._engine.team import Team
@@ -64,12 +66,16 @@ class Backtest(Simulation[ForecastBatch]):
     def result(self, log: BacktestLog | None) -> Forecast | None:
         """Every rank must call it, and the leader, which has the grid, gets it."""
         task, grid = self.task, self.stream
-        own = task.scores.totals, task.latest(), task.readings_taken
-        totals, latest, counts = map(self.team.collect, own)
+        own = task.scores.totals, task.latest(), task.readings_taken, task.wild
+        totals, latest, counts, wild = map(self.team.collect, own)
         traffic = self.engines.traffic()
         privacy = joined([e.intake.facts(self.team, self.rounds) for e in self.engines.all])
         if not isinstance(grid, ReadingGrid):
             return None
+        skipped, names = Counter(grid.census.skipped), grid.readings.columns
+        skipped += {
+            f"absurd {name}": int(n) for name, n in zip(names, wild.sum(axis=0), strict=True)
+        }
         return Forecast(
             "ok" if self.rounds == grid.rounds else "stopped",
             self.rounds,
@@ -80,7 +86,8 @@ class Backtest(Simulation[ForecastBatch]):
             counts,
             grid.last_read,
             grid.unknown_after(self.rounds),
-            grid.census,
+            dict(skipped.most_common()),
             log,
             privacy,
+            grid.readings,
         )

@@ -10,7 +10,6 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from saddlenet._base.types import Floats
-from saddlenet._forecast.log import COLUMNS
 from saddlenet._forecast.result import Forecast
 from saddlenet._report import style
 from saddlenet._report.wording import counted, short
@@ -94,7 +93,7 @@ def _last_steps(
     assert result._log
     start = max(result.steps - steps, 0)
     values = np.concatenate([page[:, sites] for _, page in result._log.spans(start)])
-    columns = zip(COLUMNS, np.moveaxis(style.drawable(values), -1, 0), strict=True)
+    columns = zip(result._log.columns, np.moveaxis(style.drawable(values), -1, 0), strict=True)
     return _moments(result, start, result.steps), dict(columns)
 
 

@@ -49,9 +49,9 @@ def setting(result: Forecast) -> list[str]:
         )
     if result._privacy:
         lines.append(sentence(result._privacy, "reading"))
-    if skipped := result._census.skipped if result._census else None:
+    if skipped := result._skipped:
         lines.append("Skipped: " + some((f"{why} ({n:,})" for why, n in skipped.items()), 3, 60))
-    return lines
+    return lines + result._readings.notes
 
 
 def title(result: Forecast) -> str:

@@ -3,17 +3,16 @@
 import shutil
 import tempfile
 import weakref
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import IO, Any, Self
 
 from saddlenet._base.errors import InputError
 from saddlenet._base.storage import Arrays, Header, prefixed, under
 from saddlenet._base.types import Floats
 from saddlenet._engine.team import Team
-from saddlenet._forecast import reopening
 from saddlenet._forecast.backtest import Backtest
-from saddlenet._forecast.grid import ReadingGrid
+from saddlenet._forecast.folder import Checkpoints, Record, pauses_before
 from saddlenet._forecast.log import BacktestLog, logged
 from saddlenet._forecast.problem import ForecastProblem
 from saddlenet._forecast.result import Forecast
@@ -24,38 +23,63 @@ from saddlenet._streams.base import Stream
 from saddlenet._streams.chunk import Chunk
 
 
-@dataclass
 class ForecastJob(Job[Forecast | None]):
-    problem: ForecastProblem
-    rows: Stream  # the leader's is the `ReadingGrid`
-    state: Arrays = field(default_factory=dict)
-    given_settled: int = 0  # on another rank
+    """Only the leader has the record, whose grid is its rows. Other ranks have their share."""
+
     keeps_backtest = False  # even with no folder, or one that changes later
     concluding, writing = "Scoring", "Writing the results"
+    _record: Record
+    _checkpoints: Checkpoints
+
+    def __init__(
+        self, problem: ForecastProblem, rows: Stream, settled: int, past: tuple[int, Floats] | None
+    ) -> None:
+        """`past` is the step up to which an earlier release forecast, and its scores' totals."""
+        self.problem, self.rows, self._settled, self._past = problem, rows, settled, past
+        self.state, self.pauses, self._recorded = {}, pauses_before(settled), False
 
     @classmethod
-    def reopen(cls, folder: Folder, new: Sequence[Any]) -> Self:
-        opened = reopening.reopen(*folder.load_checkpoint(reopening.FORMAT), new)
-        folder.rewind()
-        return cls(*opened)
+    def begin(cls, source: Any, keywords: Mapping[str, Any]) -> Self:
+        return cls._of(Record.begin(source, keywords))
+
+    @classmethod
+    def reopen(cls, folder: Folder, new: Sequence[Any], keywords: Mapping[str, Any]) -> Self:
+        job = cls._of(Record.reopen(folder.path, new, keywords))
+        job.state = job._checkpoints.load(folder)
+        return job
+
+    @classmethod
+    def _of(cls, record: Record) -> Self:
+        past, grid = record.past, record.grid
+        job = cls(record.problem, grid, grid.settled, past and (past.steps, past.site_totals()))
+        grid.pauses = {*job.pauses, past.steps if past else 0}
+        job._record, job._checkpoints = record, Checkpoints(record)
+        return job
 
     def for_ranks(self) -> tuple[Header, Arrays, Stream | None]:
         header, arrays = self.problem.stored()
         rounds = {name: value for name, value in self.state.items() if name.endswith(".rounds")}
+        if self._past:
+            header["past"], arrays["past"] = self._past
         return header | {"settled": self.settled}, arrays | prefixed("state", rounds), self.rows
 
     @classmethod
     def on_rank(cls, header: Header, arrays: Arrays, share: Stream | None) -> Self:
         assert share
-        problem = ForecastProblem.reopen(header, arrays)
-        return cls(problem, share, under("state", arrays), header["settled"])
+        past = (header["past"], arrays["past"]) if "past" in header else None
+        job = cls(ForecastProblem.reopen(header, arrays), share, header["settled"], past)
+        job.state = under("state", arrays)
+        return job
 
     def simulate(self, team: Team, threads: int | None, log: OnPredictions | None) -> Backtest:
         self._scratch: IO[bytes] | None = None
         if self.keeps_backtest and not log:
             self._scratch = tempfile.TemporaryFile(prefix="saddlenet-")  # noqa: SIM115
+        past_steps, past_totals = self._past or (0, None)
 
         def keep(rows: Chunk, issued: Floats) -> None:
+            if rows.stop == past_steps and past_totals is not None:
+                self._backtest.task.scores.carry_over(past_totals[team.agents(len(past_totals))])
             if log:
                 log(rows, logged(self.problem.settings.outline, issued))
             elif self._scratch:
@@ -72,14 +96,19 @@ class ForecastJob(Job[Forecast | None]):
 
     @property
     def settled(self) -> int:
-        return self.rows.settled if isinstance(self.rows, ReadingGrid) else self.given_settled
+        return self._settled
 
-    def checkpoint(self, folder: Folder | None) -> None:
-        state = self._backtest.snapshot()
-        if folder:
-            assert isinstance(self.rows, ReadingGrid)
-            stored = reopening.checkpoint(self.problem, self.rows, self._backtest.rounds, state)
-            folder.save_checkpoint(reopening.FORMAT, *stored)
+    def checkpoint(self, folder: Folder | None) -> int:
+        """The first one stores the record, now that the forecast is known to be sound."""
+        state, steps = self._backtest.snapshot(), self._backtest.rounds
+        if not folder:
+            return steps
+        if not self._recorded:
+            self._record.save(folder.path)
+            self._checkpoints.clear_stale(folder)
+            self._recorded = True
+        self._checkpoints.save(folder, steps, state)
+        return self._checkpoints.steps
 
     def conclude(self, folder: Folder | None) -> Forecast | None:
         return self._backtest.result(self._opened_log(folder))
@@ -89,6 +118,9 @@ class ForecastJob(Job[Forecast | None]):
 
         assert result
         write_forecast(result, folder.path)
+        if not self._checkpoints.steps:  # the next run will make it again
+            with suppress(OSError):
+                folder.predictions.unlink()
 
     def _opened_log(self, folder: Folder | None) -> BacktestLog | None:
         file = self._scratch
@@ -100,7 +132,7 @@ class ForecastJob(Job[Forecast | None]):
             file = open(folder.predictions, "rb")  # noqa: SIM115
         if not file:
             return None
-        log = BacktestLog(file, self.problem, self._backtest.rounds)
+        log = BacktestLog(file, self.problem, self._backtest.rounds, self._record.past)
         weakref.finalize(log, file.close)
         return log
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from saddlenet._base.csv import as_lines
-from saddlenet._base.storage import replacing, write_atomically
+from saddlenet._base.storage import write_atomically
 from saddlenet._forecast.report import write_forecast_report
 from saddlenet._forecast.result import Forecast
 from saddlenet._runs.outputs import write_summary
@@ -13,7 +13,5 @@ def write_forecast(result: Forecast, folder: Path) -> None:
     assert result._log
     write_atomically(folder / "forecast.csv", as_lines(result.forecast).encode())
     write_summary(result.to_dict(), folder)
-    with replacing(folder / "backtest.csv") as path, open(path, "wb") as file:
-        for number, page in enumerate(result._log.pages()):
-            file.write(as_lines(page, header=not number).encode())
+    result._log.write(folder)
     write_forecast_report(result, folder)

@@ -1,31 +1,157 @@
-"""A forecast's inputs, checked: as they are posed, stored in a checkpoint and sent to a rank."""
+"""A forecast's inputs: what the user asked for, and the problem that this makes of the readings.
+
+A folder keeps the `Request` and the readings. `pose_forecast` makes the `ForecastProblem` from
+them each time, so a resumed forecast is one run on all the rows.
+"""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from saddlenet._algorithms import Algorithm, as_algorithm
 from saddlenet._base.errors import InputError, require_count
 from saddlenet._base.formats import typed
 from saddlenet._base.storage import Arrays, Header, prefixed, under
-from saddlenet._data.files import TableOptions, load_readings
-from saddlenet._data.files.sources import as_sources
+from saddlenet._data.files import Readings, TableOptions
+from saddlenet._data.files.network_files import as_network, read_weights
+from saddlenet._data.files.store import ReadingStore
+from saddlenet._data.files.taking import take_in
 from saddlenet._data.rules.clock import Clock
+from saddlenet._data.rules.time_parts import DATE
 from saddlenet._engine.compression import as_compression
-from saddlenet._engine.faults import Faults, as_faults
+from saddlenet._engine.faults import as_faults
 from saddlenet._engine.program import Program
 from saddlenet._forecast.grid import ReadingGrid
 from saddlenet._losses import Squared
 from saddlenet._networks import Network
+from saddlenet._networks.graphs import with_newcomers
 from saddlenet._privacy.budget import as_budget
 from saddlenet._privacy.mechanism import Mechanism
 from saddlenet._privacy.public import warn_if_among
 from saddlenet._privacy.refusals import require_budget, require_private, require_unshared
 from saddlenet._tasks.forecasting.outline import Outline, as_steps
 from saddlenet._tasks.forecasting.private_samples import mechanisms_for
+
+_PICKS = ("ahead", "seasons", "lags", "calendar", "interval", "share_readings")
+_PICKS += ("quantiles", "holidays", "score_from")
+LINKS = ("network", "positions", "largest_part", "link_ends", "directed", "weights")
+# The table's options that may change later: those for the steps, and those for the new files only.
+_CHANGEABLE = ("every", "aggregate", "absent")
+_CHANGEABLE += ("delimiter", "decimal", "encoding", "sheet", "columns", "date_format", "ignore")
+
+
+@dataclass(frozen=True)
+class Request:
+    """The keywords of `forecast`, by what they are for. What was not given is left to be picked."""
+
+    table: dict[str, Any] = field(default_factory=dict)  # the TableOptions
+    picks: dict[str, Any] = field(default_factory=lambda: {"ahead": 1})  # for `Outline.pick`
+    links: dict[str, Any] = field(default_factory=lambda: {"network": "expander"})
+    known: tuple[str, ...] = ()
+    algorithm: Any = None
+    faults: Any = None
+    compress: Any = None
+    seed: int = 0
+    privacy: Any = None
+    public_sample: Any = None
+
+    def with_keywords(self, keywords: Mapping[str, Any]) -> "Request":
+        """Checked, since a slip in a flag should not wait for a large file to be read."""
+        rest = {name: value for name, value in keywords.items() if value is not None}
+
+        def taken(names: Iterable[str]) -> dict[str, Any]:
+            return {name: rest.pop(name) for name in names if name in rest}
+
+        own = taken(
+            ("known", "algorithm", "faults", "compress", "seed", "privacy", "public_sample")
+        )
+        own["known"] = TableOptions(features=own.get("known", self.known)).features
+        links = taken(LINKS)
+        own["links"] = links if "network" in links else self.links | links
+        own["picks"] = self.picks | _plain(taken(_PICKS))
+        own["table"] = TableOptions.from_json(self.table | rest).to_json()
+        request = dataclasses.replace(self, **own)
+        request._check()
+        return request
+
+    def _check(self) -> None:
+        as_algorithm(self.algorithm), as_compression(self.compress), as_faults(self.faults)
+        as_steps("--ahead", self.picks["ahead"], 1)
+        require_count("--seed", self.seed, 0)
+        require_budget(self.privacy, self.public_sample)
+        if as_budget(self.privacy):
+            require_unshared(self.picks.get("share_readings"))
+            require_private(as_algorithm(self.algorithm), Squared())
+        features = set(map(str.casefold, self.options.features)) - {"none"}
+        if both := features.intersection(map(str.casefold, self.known)):
+            raise InputError(
+                f"{min(both)!r} is in both --features and --known. Keep it in --known only if its "
+                "value for the time that is forecast is known beforehand."
+            )
+
+    def resumed_with(self, keywords: Mapping[str, Any]) -> "Request":
+        """Refuses what would have given the stored readings another meaning."""
+        request = self.with_keywords(keywords)
+        old, new = (each.options.to_json() | {"known": each.known} for each in (self, request))
+        for name in (name for name in new if new[name] != old[name] and name not in _CHANGEABLE):
+            raise InputError(
+                f"{name} is {keywords.get(name)!r}, but the folder's readings were read with "
+                f"{old[name] or 'none'}. Leave it out, or forecast again from all the files."
+            )
+        return request
+
+    @property
+    def options(self) -> TableOptions:
+        return TableOptions.from_json(self.table)
+
+    def stored(self) -> dict[str, Any]:
+        """Plain values. A graph or a frame is not stored, and a file by its full path."""
+        links = _plain({name: _full_path(value) for name, value in self.links.items()})
+        if not all(map(_is_plain, self.links.values())):
+            links = {}
+        sample = _full_path(self.public_sample) if _is_plain(self.public_sample) else None
+        method = ("algorithm", "faults", "compress", "privacy")
+        specs = {name: getattr(each := vars(self)[name], "spec", each) for name in method}
+        return dict(_plain(vars(self) | specs | {"links": links, "public_sample": sample}))
+
+    def connect(self, sites: Sequence[str]) -> Network:
+        links = dict(self.links)
+        graph, weights = links.pop("network", "expander"), links.pop("weights", None)
+        network = as_network(graph, sites=sites, seed=self.seed, loners=True, **links)
+        if weights is None:
+            return network
+        return network.with_weights(read_weights(weights, network.names))
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(isinstance(each, str | os.PathLike) for each in value)
+    return isinstance(value, str | os.PathLike | bool | None)
+
+
+def _full_path(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return list(map(_full_path, value))
+    is_file = isinstance(value, str | os.PathLike) and Path(value).is_file()
+    return str(Path(value).absolute()) if is_file else value
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it."""
+    if isinstance(value, np.number | np.bool_):
+        return value.item()
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, Mapping):
+        return {str(name): _plain(each) for name, each in value.items()}
+    return list(map(_plain, value)) if isinstance(value, Iterable) else str(value)
 
 
 @dataclass(frozen=True)
@@ -36,7 +162,6 @@ class Settings:
     clock: Clock
     target: str
     table: dict[str, Any]  # the TableOptions
-    files: tuple[str, ...] = ()
     faults: str | None = None
     compress: str | None = None
     seed: int = 0
@@ -49,7 +174,7 @@ class ForecastProblem:
     network: Network
     algorithm: str | Algorithm | None = None
     horizon: int | None = None  # the T that some algorithms' steps use
-    constants: Mapping[str, Any] | None = None  # as stored by the run that this one continues
+    constants: Mapping[str, Any] | None = None  # as the leader has them, on another rank
 
     @cached_property
     def program(self) -> Program:
@@ -73,69 +198,75 @@ class ForecastProblem:
 
     @classmethod
     def reopen(cls, header: Header, arrays: Arrays) -> "ForecastProblem":
-        settings = typed(header["settings"], Settings, "The checkpoint's settings")
+        settings = typed(header["settings"], Settings, "The forecast's settings")
         network = Network.from_arrays(under("network", arrays))
         return cls(settings, network, header["algorithm"], constants=header["constants"])
 
 
 def pose_forecast(
     source: Any,
-    table: Mapping[str, Any],
-    connect: Callable[[Sequence[str]], Network],
-    *,
-    ahead: Any,
-    known: Any = None,
-    algorithm: str | Algorithm | None = None,
-    faults: str | Faults | None = None,
-    compress: str | None = None,
-    seed: int = 0,
-    privacy: str | None = None,
-    public_sample: Any = None,
-    **choices: Any,
+    request: Request,
+    store: ReadingStore,
+    network: Network | None = None,
+    earlier: Settings | None = None,
 ) -> tuple[ForecastProblem, ReadingGrid]:
-    """`connect` makes the network of some sites, and `choices` are for `Outline.pick`."""
-    # A slip in a flag should not wait for a large file to be read.
-    as_algorithm(algorithm), as_compression(compress), as_steps("--ahead", ahead, 1)
-    require_count("--seed", seed, 0)
-    require_budget(privacy, public_sample)
-    if budget := as_budget(privacy):
-        require_unshared(choices.get("share_readings"))
-        require_private(as_algorithm(algorithm), Squared())
-    faults, options = as_faults(faults), TableOptions.from_json(table)
-    features = [name for name in options.features if name != "none"]
-    known = TableOptions(features=known).features
-    if both := set(map(str.casefold, features)).intersection(map(str.casefold, known)):
-        raise InputError(
-            f"{min(both)!r} is in both --features and --known. Keep it in --known only if its "
-            "value for the time that is forecast is known beforehand."
-        )
-    readings = load_readings(source, options, known)
+    """Takes `source` into the store. A folder that goes on brings its network and its settings."""
+    options, budget, before = request.options, as_budget(request.privacy), {*store.catalogue.sites}
+    take_in(store, source, options, request.known)
+    readings = Readings(store, options, private=bool(budget))
+    if not before:
+        readings.warn_of_absent_steps()
     clock, (target, *columns) = readings.clock, readings.columns
-    choices |= {"features": columns[: len(features)], "known": columns[len(features) :]}
-    outline = Outline.pick(clock, ahead, schema=readings.schema, **choices)
+    features, known = np.split(np.array(columns, object), [len(columns) - len(request.known)])
+    picks = request.picks | {"score_from": _step_from(readings, request.picks.get("score_from"))}
+    outline = Outline.pick(clock, features=features, known=known, schema=readings.schema, **picks)
     mechanisms: tuple[Mechanism, ...] = ()
-    if budget:
-        warn_if_among(public_sample, source)
-        mechanisms = mechanisms_for(outline, clock, budget, public_sample, options)
-    if clock.rules.dated:  # new rows must be read as these were
-        settled = {"date_format": clock.date_format or None, "time_parts": clock.parts}
-        options = dataclasses.replace(options, **settled)  # type: ignore[arg-type]
-    spec = faults.spec if faults else None
-    settings = Settings(
-        outline,
-        clock,
-        target,
-        options.to_json(),
-        paths_of(source),
-        spec,
-        compress,
-        seed,
-        mechanisms,
-    )
-    network = connect(readings.sites)
+    if budget and earlier and earlier.privacy and _samples(earlier.outline) == _samples(outline):
+        mechanisms = tuple(dataclasses.replace(each, spec=budget.spec) for each in earlier.privacy)
+    elif budget:
+        warn_if_among(sample := request.public_sample, source)
+        mechanisms = mechanisms_for(outline, clock, budget, sample, options)
+    faults = as_faults(request.faults)
+    links = faults.spec if faults else None, request.compress, request.seed
+    settings = Settings(outline, clock, target, request.table, *links, mechanisms)
+    if network is None:
+        network = request.connect(readings.sites)
+    elif newcomers := [site for site in readings.sites if site not in before]:
+        network = _joined(network, request, readings.sites, newcomers)
     grid = ReadingGrid(readings, network.names, outline)
-    return ForecastProblem(settings, network, algorithm, grid.rounds), grid
+    return ForecastProblem(settings, network, request.algorithm, grid.rounds), grid
 
 
-def paths_of(source: Any) -> tuple[str, ...]:
-    return tuple(str(Path(each.path).absolute()) for each in as_sources(source) if each.path)
+def _step_from(readings: Readings, time: object) -> int:
+    """The first step that is not before that time, written as the table's times are or in ISO."""
+    if time is None:
+        return 0
+    clock, text = readings.clock, str(time)
+    iso = dataclasses.replace(clock.rules, parts=(DATE,), date_format="")
+    for rules in (clock.rules, iso) if clock.rules.dated else (clock.rules,):
+        with suppress(ValueError):
+            round_ = clock.round_at(instant := rules.read([text])[0])
+            if (step := int(round_) - int(clock.instant_at(round_) >= instant)) < readings.steps:
+                return max(step, 0)
+    (first,), (last,) = clock.labels(0, 1), clock.labels(readings.steps - 1, readings.steps)
+    raise InputError(
+        f"--score-from is {text[:80]!r}, but it must be a time that the readings reach. They run "
+        f"from {first} to {last}."
+    )
+
+
+def _samples(outline: Outline) -> tuple[object, ...]:
+    """What a private forecast's samples depend on."""
+    return outline.ahead, outline.seasons, outline.lags, outline.step_seconds
+
+
+def _joined(
+    network: Network, request: Request, sites: Sequence[str], newcomers: Sequence[str]
+) -> Network:
+    """As it would have been made with the new sites, if what it was made from is still at hand."""
+    if not request.links and network.topology and not network.given_weights:
+        request = dataclasses.replace(request, links={"network": network.topology.spec})
+    if request.links:
+        with suppress(InputError):
+            return request.connect(sites)
+    return with_newcomers(network, sites, newcomers)

@@ -123,7 +123,7 @@ def _add_sites(page: Page, result: Forecast, horizons: Sequence[int]) -> None:
 
 def _settings(result: Forecast) -> dict[str, Any]:
     problem, settings = result._problem, result._problem.settings
-    outline, skipped = settings.outline, result._census.skipped if result._census else {}
+    outline, skipped = settings.outline, result._skipped
     return {
         "Inputs": outline.describe(),
         "Features": some(outline.features, 40),

@@ -9,7 +9,7 @@ import numpy as np
 
 from saddlenet._base.errors import unknown
 from saddlenet._base.types import Floats, Ints
-from saddlenet._data.files import Census
+from saddlenet._data.files import Readings
 from saddlenet._forecast.log import BacktestLog
 from saddlenet._forecast.problem import ForecastProblem
 from saddlenet._session.summary import LISTED_SITES, jsonable
@@ -45,9 +45,10 @@ class Forecast:
     _counts: Floats  # (sites, columns): the readings taken in
     _last_read: Ints
     _unknown: int  # the next forecasts that lacked a known value
-    _census: Census | None
+    _skipped: dict[str, int]  # rows and values, by reason
     _log: BacktestLog | None
     _privacy: dict[str, Any] | None
+    _readings: Readings
 
     def __repr__(self) -> str:
         ahead = ", ".join(map(str, self.ahead))
@@ -87,7 +88,9 @@ class Forecast:
 
     @cached_property
     def backtest(self) -> dict[str, Any]:
-        """Every earlier forecast that met a reading: the same columns, and actual."""
+        """Every earlier forecast that met a reading: the same columns, with actual, the time
+        of its origin, and what its site forecast alone.
+        """
         assert self._log
         pages = list(self._log.pages())
         return {name: np.concatenate([page[name] for page in pages]) for name in pages[0]}
@@ -102,7 +105,16 @@ class Forecast:
         problem, settings = self._problem, self._problem.settings
         outline, clock = settings.outline, settings.clock
         listed = self.sites if len(self.sites) <= LISTED_SITES else ()
-        picked = ("lags", "seasons", "calendar", "features", "known", "interval", "share_readings")
+        picked: tuple[str, ...] = (
+            "lags",
+            "seasons",
+            "calendar",
+            "features",
+            "known",
+            "interval",
+            "share_readings",
+        )
+        picked += ("quantiles", "holidays")
         summary: dict[str, Any] = jsonable(
             {
                 "status": self.status,
@@ -116,8 +128,10 @@ class Forecast:
                 "first_time": clock.labels(0, 1)[0],
                 "last_time": clock.labels(self.steps - 1, self.steps)[0],
                 "readings": int(self._counts[:, 0].sum()),
-                "skipped": self._census.skipped if self._census else {},
+                "skipped": self._skipped,
+                **self._readings.facts,
                 **{name: getattr(outline, name) for name in picked},
+                "score_from": clock.labels(outline.score_from, outline.score_from + 1)[0],
                 "messages_sent": self.messages_sent,
                 "messages_lost": self.messages_lost,
                 "bytes_sent": self.bytes_sent,

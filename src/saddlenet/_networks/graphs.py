@@ -117,6 +117,25 @@ def in_site_order(network: Network, sites: Sequence[str]) -> Network:
     return network if order == list(range(network.agents)) else network.taking(order)
 
 
+def with_newcomers(network: Network, sites: Sequence[str], newcomers: Sequence[str]) -> Network:
+    """Those of the new sites that it has no node for join it with no link."""
+    nodes, weights = set(network.names), network.given_weights
+    if alone := [site for site in newcomers if site not in nodes]:
+        warn(
+            f"These sites have no link in the network ({network.description}), so each forecasts "
+            f"alone: {listed(alone)}."
+        )
+        network = Network(
+            network.csr._replace(indptr=np.pad(network.indptr, (0, len(alone)), "edge")),
+            (*network.names, *alone),
+            network.description,
+            given_weights=weights and (weights[0], np.append(weights[1], np.ones(len(alone)))),
+            timetable=network.timetable,
+        )
+        nodes.update(alone)
+    return in_site_order(network, [site for site in sites if site in nodes])
+
+
 def renamed(network: Network, names: Sequence[str]) -> Network:
     return dataclasses.replace(network, names=names)
 

@@ -144,7 +144,14 @@ class Network:
             return self._unusual_weights[1]
         if not self.links:
             return np.ones(self.agents)
-        return 1.0 - np.add.reduceat(self.weights, self.indptr[:-1])
+        own, linked = np.ones(self.agents), self.degrees > 0
+        own[linked] -= np.add.reduceat(self.weights, self.indptr[:-1][linked])
+        return own
+
+    @cached_property
+    def _linked(self) -> "Network":
+        """Without the agents that have no link. The constants are this part's."""
+        return self.taking(np.flatnonzero(self.degrees))
 
     @cached_property
     def reverse(self) -> Ints:
@@ -165,6 +172,8 @@ class Network:
         """The Laplacian's second smallest and largest eigenvalues. Large graphs get estimates."""
         if not self.links:
             return 0.0, 0.0
+        if not self.degrees.all():
+            return self._linked.laplacian_range
         known = self.topology and self.topology.laplacian_range(self.agents)
         return known or spectra.laplacian_extremes(self.csr, np.ones(self.links))[:2]
 
@@ -174,6 +183,8 @@ class Network:
         known = self.topology and self.topology.laplacian_range(self.agents)
         if known or not self.links or self.agents <= spectra.DENSE_UP_TO:
             return self.laplacian_range[1]
+        if not self.degrees.all():
+            return self._linked.largest_laplacian
         around = np.add.reduceat(self.degrees[self.neighbours], self.indptr[:-1])
         return float(min(self.agents, np.max(self.degrees + around / self.degrees)))
 
@@ -186,6 +197,8 @@ class Network:
     def _diameter(self) -> tuple[int, bool]:
         if not self.links:
             return 0, True
+        if not self.degrees.all():
+            return self._linked._diameter
         known = self.topology and self.topology.diameter(self.agents)
         if known:
             return known, True
@@ -196,6 +209,8 @@ class Network:
     def _gap(self) -> tuple[float, bool]:
         if not self.links:
             return 1.0, True
+        if not self.degrees.all():
+            return self._linked._gap
         if self.given_weights:
             symmetric = np.array_equal(self.weights, self.weights[self.reverse])
             return spectra.mixing_gap(self.csr, *self.given_weights, symmetric)

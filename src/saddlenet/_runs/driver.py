@@ -8,7 +8,7 @@ import shlex
 import signal
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,11 +39,12 @@ class Job(ABC, Generic[R]):
     state: Arrays  # a simulation's snapshot to go on from, or empty
     concluding: str  # what `conclude` does, for the progress line
     writing: str  # and what `write` does
+    pauses: Sequence[int] = ()  # rounds at which its chunks end, and it wants a checkpoint
 
     @classmethod
     @abstractmethod
-    def reopen(cls, folder: Folder, new: Sequence[Any]) -> Self:
-        """From the folder's checkpoint, with the files or frames that are new since."""
+    def reopen(cls, folder: Folder, new: Sequence[Any], keywords: Mapping[str, Any]) -> Self:
+        """From the folder, with the files or frames that are new since, and any other settings."""
 
     @abstractmethod
     def for_ranks(self) -> tuple[Header, Arrays, Stream | None]:
@@ -70,8 +71,8 @@ class Job(ABC, Generic[R]):
         """The rounds that later rows are not expected to change. No checkpoint lies past them."""
 
     @abstractmethod
-    def checkpoint(self, folder: Folder | None) -> None:
-        """Every rank takes part, and only the leader has the folder."""
+    def checkpoint(self, folder: Folder | None) -> int:
+        """The round that it could now go on from. Of the ranks, only the leader has the folder."""
 
     @abstractmethod
     def conclude(self, folder: Folder | None) -> R:
@@ -118,7 +119,7 @@ class Driver:
         self._folder = Folder(self.out) if self.out else None
         self._held, self._team, self._force = ExitStack(), Team(), False
         self._saved_round: int | None = None
-        self._next_save, self._resumes = 0.0, False
+        self._next_save, self._resumes, self._given = 0.0, False, list[str]()
 
     def begin(self, kind: type[Job[R]], pose: Callable[[], Job[R]], force: bool) -> R | None:
         def posed() -> Job[R]:
@@ -129,18 +130,20 @@ class Driver:
         self._force = force
         return self._carry_out(kind, posed)
 
-    def resume(self, kind: type[Job[R]], new: Sequence[Any]) -> R | None:
+    def resume(self, kind: type[Job[R]], new: Sequence[Any], **keywords: Any) -> R | None:
         def reopened() -> Job[R]:
             assert self._folder
             self._folder.require_checkpoint()
             self._held.enter_context(self._folder.held())
-            return kind.reopen(self._folder, new)
+            return kind.reopen(self._folder, new, keywords)
 
         self._resumes = True
+        if self.defers_signals:  # a command's, whose files and flags may not have been stored yet
+            self._given = [*new, *(f"--{k}={v}" for k, v in keywords.items() if v is not None)]
         return self._carry_out(kind, reopened)
 
     def way_on(self) -> str:
-        command = f"saddlenet resume {shlex.quote(str(self.out))}"
+        command = shlex.join(["saddlenet", "resume", str(self.out), *self._given])
         return f"The checkpoint is at round {self._saved_round:,}. To go on: {command}"
 
     @property
@@ -233,6 +236,7 @@ class Driver:
             for rounds in steps:
                 show(rounds)
                 due = rounds % every == 0 if every else time.monotonic() > self._next_save
+                due |= rounds in job.pauses
                 if self._folder:  # every member must decide alike
                     due = team.earliest(0 if due else None) is not None
                     stopped_by = team.earliest(min(caught, default=None)) or 0
@@ -246,8 +250,7 @@ class Driver:
     def _save(self, job: Job[R], simulation: Simulation[Any]) -> None:
         if self._folder and not simulation.engines.diverged:
             began = time.monotonic()
-            job.checkpoint(self._own_folder)
-            self._saved_round, now = simulation.rounds, time.monotonic()
+            self._saved_round, now = job.checkpoint(self._own_folder), time.monotonic()
             self._next_save = now + max(LEAST_INTERVAL, (now - began) / CHECKPOINT_SHARE)
 
     @contextmanager

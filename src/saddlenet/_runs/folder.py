@@ -3,7 +3,7 @@
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,22 @@ from saddlenet._base.types import Floats
 
 CHECKPOINT = "checkpoint.npz"
 PREDICTIONS = "predictions.bin"  # float64: each sample's h·x in order, or a forecast's backtest
-MODELS, FORECASTS = "models.npz", "forecast.csv"
+MODELS, FORECASTS, BACKTEST = "models.npz", "forecast.csv", "backtest.csv"
+# A forecast's record and its readings, with an earlier release's log; and its earlier checkpoints.
+READINGS, RECORD, PAST, EARLIER = "readings", "record.npz", "past.bin", "checkpoints"
+PAGES = "backtest.npz"  # among those: where each page of the backtest stands in its file
 # What a run or a forecast may leave. Nothing else in a folder is ever removed.
 _OURS = (
     *(CHECKPOINT, PREDICTIONS, "summary.json", "report.html"),
     *(MODELS, "models.csv", "curves.csv", "predictions.csv"),
     *("regret.png", "consensus.png", "violation.png"),
-    *(FORECASTS, "backtest.csv", "forecast.png"),
+    *(FORECASTS, BACKTEST, "forecast.png"),
+    *(
+        f"{READINGS}/{RECORD}",
+        f"{READINGS}/{PAST}",
+        f"{READINGS}/*.block",
+    ),
+    *(f"{EARLIER}/[0-9]*.npz", f"{EARLIER}/{PAGES}"),
 )
 
 
@@ -42,20 +51,23 @@ class Folder:
             yield
 
     def clear(self) -> None:
-        for name in _OURS:
-            (self.path / name).unlink(missing_ok=True)
+        for path in [path for pattern in _OURS for path in self.path.glob(pattern)]:
+            path.unlink()
+        for name in (READINGS, EARLIER):
+            with suppress(OSError):
+                (self.path / name).rmdir()
 
     def require_checkpoint(self) -> None:
-        if not (self.path / CHECKPOINT).is_file():
+        if not ((self.path / CHECKPOINT).is_file() or (self.path / READINGS / RECORD).is_file()):
             raise InputError(
                 f"There is no {CHECKPOINT} in {self.path}. Give the --out folder of a run. One "
                 "that was killed before its first round, must be run again."
             )
 
-    def load_checkpoint(self, form: Format) -> tuple[Header, Arrays]:
-        header, arrays = form.load(self.path / CHECKPOINT)
+    def load_checkpoint(self, form: Format, path: Path | None = None) -> tuple[Header, Arrays]:
+        header, arrays = form.load(path or self.path / CHECKPOINT)
+        self.require_predictions(*header["predictions"])
         self._size, self._checksum = header["predictions"]
-        self._require_predictions()
         return header, arrays
 
     def rewind(self) -> None:
@@ -63,13 +75,13 @@ class Folder:
         if self.predictions.exists():
             os.truncate(self.predictions, self._size)
 
-    def _require_predictions(self) -> None:
-        left, checksum = self._size, 0
+    def require_predictions(self, size: int, recorded: int) -> None:
+        left, checksum = size, 0
         if self.predictions.is_file():
             with open(self.predictions, "rb") as file:
                 while block := file.read(min(left, 2**20)):
                     left, checksum = left - len(block), zlib.crc32(block, checksum)
-        if left or checksum != self._checksum:
+        if left or checksum != recorded:
             raise InputError(
                 f"{self.predictions} is missing or damaged: it is not what the checkpoint "
                 "recorded. Put back a copy of it, or run again."

@@ -1,6 +1,6 @@
 """A run, as the driver takes it: its checkpoint, its share for each rank, and its files."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from saddlenet._algorithms.migration import is_version_1, upgrade_memory, upgraded_constants
+from saddlenet._base.errors import InputError
 from saddlenet._base.formats import Format
 from saddlenet._base.storage import Arrays, Header, prefixed, under
 from saddlenet._engine.links.faulty import LOST
@@ -62,7 +63,9 @@ class RunJob(Job[Finished]):
     writing = "Writing the results, and running the report's comparisons"
 
     @classmethod
-    def reopen(cls, folder: Folder, new: Sequence[Any]) -> Self:
+    def reopen(cls, folder: Folder, new: Sequence[Any], keywords: Mapping[str, Any]) -> Self:
+        for name in (name for name, value in keywords.items() if value is not None):
+            raise InputError(f"A run keeps the settings that it began with. Leave out --{name}.")
         header, arrays = folder.load_checkpoint(FORMAT)
         state = under("state", arrays)
         opened = Recipe.reopen(header, arrays, int(state["engine.rounds"]), new)
@@ -100,11 +103,12 @@ class RunJob(Job[Finished]):
     def settled(self) -> int:
         return self.problem.stream.rounds
 
-    def checkpoint(self, folder: Folder | None) -> None:
+    def checkpoint(self, folder: Folder | None) -> int:
         state = self._session.snapshot()
         if folder:
             header, arrays = self.recipe.stored(self.problem)
             folder.save_checkpoint(FORMAT, header, arrays | prefixed("state", state))
+        return self._session.rounds
 
     def conclude(self, folder: Folder | None) -> Finished:
         return Finished(self._session.result())

@@ -1,163 +1,217 @@
-"""Each site's raw readings on a regular grid of times, gaps included: what a forecaster reads."""
+"""A store's readings on a regular grid of times, gaps included: what a forecaster reads.
+
+    files ──► take_in ──► ReadingStore ──► Timeline ──► Clock ──► Readings.read
+
+Only the store is kept. The grid is made from it anew each time, with the options that give it
+meaning, so it is the same in whatever pieces the rows came.
+"""
 
 import dataclasses
-from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from saddlenet._base.errors import InputError
+from saddlenet._base.errors import listed, warn
 from saddlenet._base.types import Floats, Ints
-from saddlenet._data.files import counting, kinds
-from saddlenet._data.files.array_file import ArrayFile
-from saddlenet._data.files.database import Database, open_database
+from saddlenet._data.files import counting
+from saddlenet._data.files.census import Census, SiteCount
+from saddlenet._data.files.database import open_database
 from saddlenet._data.files.loading import as_inputs, stage
 from saddlenet._data.files.options import TableOptions
-from saddlenet._data.files.paging import PAGE_NUMBERS, Pager
+from saddlenet._data.files.paging import Pager
 from saddlenet._data.files.placing import place_rows
 from saddlenet._data.files.sources import as_sources
+from saddlenet._data.files.store import Catalogue, ReadingStore, Rows
+from saddlenet._data.files.taking import MISDATED, take_in
+from saddlenet._data.files.timeline import Timeline, steps_at
 from saddlenet._data.files.timing import read_times
-from saddlenet._data.files.unusual import WildWatch
 from saddlenet._data.rules.clock import Clock
 from saddlenet._data.rules.schema import Column, Schema
+from saddlenet._data.rules.steps import StepValues
+from saddlenet._data.screen import Screen, bounds_of, without_codes
 
-_EMPTY_STEPS = 100  # for each step that has a row, at most
-_GAP_ROWS = 200_000
+_MANY_ABSENT = 0.15  # of the steps
+_SAMPLED_CELLS = 2**20
 
 
 class Readings:
-    """Step k, from 0, is round k + 1 of `clock`. Make one with `load_readings`."""
+    """Step k, from 0, is round k + 1 of `clock`. The sites are in the order of their names.
 
-    def __init__(self, pager: Pager, clock: Clock, columns: Sequence[str]) -> None:
-        self.sites, self.columns, self.clock = pager.placement.sites, list(columns), clock
-        self._steps, self._agents = ArrayFile(np.int64), ArrayFile(np.int32)
-        self._values = ArrayFile(np.float64, (len(columns),))
-        self.steps, self.last_read = 0, np.full(len(self.sites), -1)  # each site's, of the target
-        tally, checked = counting.Tally(pager), {v.column for v in pager.plan.valid if not v.site}
-        wild = WildWatch(pager, [name for name in columns if name not in checked])
-        for page in pager.samples():
-            wild.add(page.rows)
-            places = page.rows.places
-            instants, which = np.unique(places["instant"], return_inverse=True)
-            steps = clock.round_at(instants).astype(np.int64)[which] - 1
-            values = np.column_stack([page.rows.values[name] for name in columns])
-            kept = ~np.isnan(values).all(axis=1)
-            self._steps.append(steps[kept])
-            self._agents.append(places["agent"][kept])
-            self._values.append(values[kept])
-            self.steps, read = int(steps[-1]) + 1, ~np.isnan(values[:, 0])
-            np.maximum.at(self.last_read, places["agent"][read], steps[read])
-            lacks_feature = page.reason >= len(pager.reasons) - len(page.cells)
-            tally.add(dataclasses.replace(page, reason=np.where(lacks_feature, 0, page.reason)))
-        plan = pager.plan
-        self.schema = Schema(Column(columns[0]), plan.features, valid=plan.valid)
-        census = tally.census(self.schema, new=True)
-        self.census = dataclasses.replace(census, rounds=self.steps)
-        wild.warn()
+    With `private`, no reading has a say in whether another is wild.
+    """
+
+    def __init__(self, store: ReadingStore, options: TableOptions, private: bool = False) -> None:
+        self.store, self._options, catalogue = store, options, store.catalogue
+        self.sites, self.columns = sorted(catalogue.sites), catalogue.columns
+        self._order = store.places(self.sites)
+        target, *others = map(Column, self.columns)
+        self.schema = Schema(target, tuple(others), valid=catalogue.valid)
+        self._skipped, self._set_aside = Counter(catalogue.skipped), list[dict[str, str]]()
+        whole = Timeline(store)
+        timeline = self._without_strays(whole)
+        self.clock, self._last = timeline.clock(options.every), timeline.last.max()
+        self._begin, ends = timeline.steps(self.clock, first=True) - 1, timeline.steps(self.clock)
+        self._unfinished = np.full(len(ends), -1)  # each site's last step, if it is not whole
+        if options.every:
+            finished = timeline.whole_steps(self.clock, options.absent == "zero")
+            self._unfinished, ends = np.where(finished < ends, ends - 1, -1), finished
+            self._warn_of_unfinished()
+        self.steps = int(ends.max())
+        if options.absent:
+            ends[ends > 0] = self.steps
+        self.last_read = ends[self._order] - 1  # each site's last step with a reading
+        self._wild = self._screened(private) if options.every or options.aggregate else {}
+        edges = np.array([[block.first, block.last] for block in catalogue.blocks])
+        self._spans = self.clock.round_at(edges) - 1  # the steps that each block reaches
+        self._loaded: dict[int, tuple[Ints, Rows]] = {}
+        invalid = sum(self._skipped[each.reason] for each in {*catalogue.valid} if not each.site)
+        self._skipped[target.absence] += max(whole.blank - invalid, 0)
+        counts = zip(self.sites, timeline.counts[self._order].tolist(), strict=True)
+        sites = {name: SiteCount(count) for name, count in counts}
+        self.census = Census(self.steps, 0, None, None, (), sites, dict(+self._skipped))
+
+    def _without_strays(self, whole: Timeline) -> Timeline:
+        low, high = whole.span()
+        if (low, high) == (whole.first.min(), whole.last.max()):
+            return whole
+        store, named = self.store, {}
+        for ends in ((-np.inf, np.nextafter(low, -np.inf)), (np.nextafter(high, np.inf), np.inf)):
+            for rows in store.pages(*ends):
+                instants, sites, _ = rows.take(rows.read)
+                times = store.catalogue.times.spell(instants)
+                for instant, time, site in zip(instants, times, sites, strict=True):
+                    name = store.catalogue.sites[site]
+                    self._set_aside.append({"site": name, "time": time})
+                    named.setdefault(time, f"{time} ({store.lines.get(instant, f'site {name}')})")
+        self._skipped[MISDATED] += len(self._set_aside)
+        warn(
+            f"Set aside the readings of {listed(named.values(), 5)}, far from all other times. "
+            "Check the year. If it is right, they are used once more readings join them."
+        )
+        return Timeline(store, low, high)
+
+    def _warn_of_unfinished(self) -> None:
+        if len(cut := np.flatnonzero(self._unfinished >= 0)):
+            step, names = int(self._unfinished.max()), self.store.catalogue.sites
+            warn(
+                f"The last step is not yet whole at {listed((names[i] for i in cut), 3)}: the "
+                f"{self.clock.every} from {self.clock.labels(step, step + 1)[0]} stops earlier "
+                "than steps usually do. It is left out until the rest of its rows come."
+            )
+
+    def _screened(self, private: bool) -> dict[int, tuple[NDArray[np.intp], ...]]:
+        """Where each block has wild values, which a step's mean or sum would disguise."""
+        bounds = bounds_of(self.columns, self.schema.valid)
+        screen, found = Screen(len(self.sites), len(self.columns), bounds), {}
+        for k, (_, sites, values) in enumerate(self.store.pages()):
+            clean = without_codes(values, bounds) if private else screen.clean(values, sites)
+            found[k] = np.nonzero(np.isnan(clean) & ~np.isnan(values))
+            self._skipped.update(f"absurd {self.columns[column]}" for column in found[k][1])
+        return found
+
+    def _block(self, k: int) -> tuple[Ints, Rows]:
+        """Its rows, with their steps. The last two that were asked for are kept."""
+        if k not in self._loaded:
+            rows = self.store.load(self.store.catalogue.blocks[k])
+            steps, values = steps_at(self.clock, rows.instants), rows.values.copy()
+            steps[rows.read & (rows.instants > self._last)] = -1
+            if k in self._wild:
+                values[self._wild[k]] = np.nan
+            others = list(self._loaded.items())[-1:]
+            self._loaded = dict([*others, (k, (steps, rows._replace(values=values)))])
+        return self._loaded[k]
+
+    def _gathered(self, start: int, stop: int) -> tuple[Floats, NDArray[np.bool_]]:
+        """The steps' values and whether they have a row, with the sites in the store's order."""
+        shape = stop - start, len(self.sites)
+        cells = StepValues(shape[0] * shape[1], len(self.columns), self._options.aggregate)
+        present = np.zeros(shape[0] * shape[1], np.bool_)
+        for k in np.flatnonzero((self._spans[:, 0] < stop) & (self._spans[:, 1] >= start)):
+            steps, rows = self._block(int(k))
+            within = (max(start, 0) <= steps) & (steps < stop)
+            slots = (steps[within] - start) * shape[1] + rows.sites[within]
+            cells.add(slots, rows.values[within])
+            present[slots] = True
+        return cells.values().reshape(*shape, -1), present.reshape(shape)
 
     def read(self, start: int, stop: int) -> Floats:
-        """(steps, sites, columns), with NaN where nothing was read. Rows of a step are averaged."""
-        span = bisect_left(self._steps, start), bisect_left(self._steps, stop)
-        slots = (self._steps.read(*span) - start) * len(self.sites) + self._agents.read(*span)
-        grid = np.full(((stop - start) * len(self.sites), len(self.columns)), np.nan)
-        values = self._values.read(*span)
-        if (np.diff(slots) > 0).all():
-            grid[slots] = values
-        else:
-            for column, cells in zip(grid.T, values.T, strict=True):
-                known = ~np.isnan(cells)
-                counts = np.bincount(slots[known], minlength=len(grid))
-                sums = np.bincount(slots[known], cells[known], len(grid))
-                np.divide(sums, counts, out=column, where=counts > 0)
-        return grid.reshape(stop - start, len(self.sites), len(self.columns))
+        """(steps, sites, columns), with NaN where nothing was read."""
+        (values, present), steps = self._gathered(start, stop), np.arange(start, stop)[:, None]
+        if self._options.absent:
+            begun = (self._begin >= 0) & (self._begin <= steps) & (steps < self.steps)
+            values[begun & ~present, 0] = 0.0
+        measured = 1 + sum(name != "none" for name in self._options.features)
+        values[steps == self._unfinished, :measured] = np.nan
+        return values[:, self._order]
 
-    def counts_before(self, stop: int) -> Ints:
-        """For each site, how many of the steps before `stop` have a reading of the target."""
-        counts, length = np.zeros(len(self.sites), np.int64), 1 + PAGE_NUMBERS // len(self.sites)
-        for start in range(0, stop, length):
-            counts += np.isfinite(self.read(start, min(start + length, stop))[..., 0]).sum(axis=0)
-        return counts
+    def warn_of_absent_steps(self) -> None:
+        start = max(0, self.steps - 1 - _SAMPLED_CELLS // len(self.sites))
+        present = self._gathered(start, self.steps)[1][:, self._order]
+        steps = np.arange(start, self.steps)[:, None]
+        inside = (self._begin[self._order] <= steps) & (steps <= self.last_read)
+        if not self._options.absent and (share := 1 - present[inside].mean()) > _MANY_ABSENT:
+            warn(
+                f"{share:.0%} of the sites' steps of {self.clock.every} have no row, and are taken "
+                "as unknown. If no row means none, as in a log of sales, give --absent zero."
+            )
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        """For a summary in JSON."""
+        return {
+            "closed": self.clock.closed or None,
+            "corrections": self.store.catalogue.corrections,
+            "set_aside": self._set_aside,
+        }
 
-def load_readings(
-    source: Any,
-    options: TableOptions,
-    known: Sequence[str] = (),
-    clock: Clock | None = None,
-    sites: Sequence[str] = (),
-) -> Readings:
-    """The target, then `options.features`, then `known`.
-
-    `clock` and `sites` are those of earlier readings, which these go on from.
-    """
-    for name in ("lags", "fill", "agents", "categorical", "classify"):
-        if getattr(options, name):
-            raise InputError(f"--{name} has no meaning for a forecast. Leave it out.")
-    if not options.time:
-        raise InputError("A forecast needs --time, the column that holds the times.")
-    names = [name for name in (*options.features, *known) if name != "none"]
-    options = dataclasses.replace(options, features=tuple(names or ["none"]))
-    inputs = as_inputs(as_sources(source), sites)
-    if len(sites) == 1 and not options.site_from_file:  # further files of the one series
-        inputs = [dataclasses.replace(given, site=sites[0]) for given in inputs]
-    with open_database() as database:
-        staging = stage(database, inputs, options)
-        plan = staging.plan
-        staging.plan = dataclasses.replace(plan, numeric=frozenset(plan.values), text=frozenset())
-        kinds.settle_kinds(staging)
-        placement = place_rows(staging, read_times(staging), None)
-        pager = Pager(staging, placement)
-        if not placement.rounds:
-            counting.Tally(pager).require_usable()
-        first, last = database.row("SELECT min(instant), max(instant) FROM placed")
-        step = 0.0 if options.every else _usual_gap(database, len(placement.sites))
-        clock = clock or Clock.through(placement.times, first, step, options.every)
-        if clock.round_at(last) - clock.round_at(first) > _EMPTY_STEPS * placement.rounds + 1000:
-            raise _stray_time(pager, clock)
-        return Readings(pager, clock, [str(plan.target), *(f.name for f in plan.features)])
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if closed := self.clock.closed:
+            notes.append(f"Taken as closed, since no site ever has a reading then: {closed}.")
+        if count := self.store.catalogue.corrections:
+            notes.append(f"Corrections, where a later row replaced an earlier one: {count:,}.")
+        return notes
 
 
-def survey(source: Any, options: TableOptions) -> tuple[list[str], list[str], Clock, int]:
-    """A table's header, sites, clock and number of rounds. Its values have no say in these."""
+def load_readings(source: Any, options: TableOptions, known: Sequence[str] = ()) -> Readings:
+    """The target, then `options.features`, then `known`."""
+    take_in(store := ReadingStore(), source, options, known)
+    return Readings(store, options)
+
+
+class Survey(NamedTuple):
+    header: list[str]
+    sites: list[str]
+    clock: Clock
+    rounds: int
+    rows: int
+
+
+def survey(source: Any, options: TableOptions, forecast: bool = False) -> Survey:
+    """A table's values have no say in these. A `forecast`'s clock takes each row as a reading."""
     options = dataclasses.replace(options, lags=(), fill=())
     with open_database() as database:
         staging = stage(database, as_inputs(as_sources(source)), options)
         placement, clock = place_rows(staging, read_times(staging), None), Clock()
-        if options.time and placement.rounds:
-            (first,) = database.row("SELECT min(instant) FROM placed")
-            step = 0.0 if options.every else _usual_gap(database, len(placement.sites))
-            clock = Clock.through(placement.times, first, step, options.every)
-        elif options.time:
-            counting.Tally(Pager(staging, placement)).require_usable()
-        return list(staging.layouts[0].header), placement.sites, clock, placement.rounds
-
-
-def _usual_gap(database: Database, sites: int) -> float:
-    """The commonest time between a site's rows or, where they jitter, about the middle one."""
-    gaps = database.columns(
-        f"""SELECT gap FROM (
-                SELECT instant - lag(instant) OVER (PARTITION BY agent ORDER BY instant) AS gap
-                FROM (FROM placed LIMIT {max(_GAP_ROWS, 5 * sites)})) WHERE gap > 0"""
-    )["gap"]
-    if not len(gaps):
-        return 0.0
-    distinct, counts = np.unique(gaps, return_counts=True)
-    if counts.max() >= len(gaps) / 5:
-        return float(f"{distinct[counts.argmax()]:.9g}")
-    middle = float(np.median(gaps))
-    unit = next((unit for unit in (86_400e6, 3600e6, 60e6) if middle > 0.95 * unit), 1.0)
-    return float(f"{middle / unit:.2g}") * unit
-
-
-def _stray_time(pager: Pager, clock: Clock) -> InputError:
-    file, line, instant = pager.staging.database.row(
-        """SELECT file, line, instant FROM placed
-            ORDER BY abs(instant - (SELECT avg(instant) FROM placed)) DESC, file, line LIMIT 1"""
-    )
-    (time,) = pager.placement.times.spell(np.array([instant]))
-    return InputError(
-        f"In steps of {clock.every}, over 99% of the table's span has no row. The time furthest "
-        f"from the rest is {time}, at {pager.staging.locate(file, line)}. Correct it, or give a "
-        "longer --every."
-    )
+        pager, rounds, rows = Pager(staging, placement), placement.rounds, 0
+        store = ReadingStore(Catalogue(sites=placement.sites, times=placement.times))
+        if options.time and not rounds:
+            counting.Tally(pager).require_usable()
+        for page in pager.rows():
+            instants, agents = page.places["instant"], page.places["agent"].astype(np.int64)
+            rows += len(agents)
+            if options.time:
+                times = Rows(instants, agents, np.zeros((len(agents), 1)))
+                store.add(times.take(np.lexsort((agents, instants))), 0 * agents, several=False)
+    if forecast:
+        timeline = Timeline(store, *Timeline(store).span())
+        rounds = int(timeline.steps(clock := timeline.clock(options.every)).max())
+    elif options.time:
+        timeline = Timeline(store)
+        first = float(timeline.first.min())
+        clock = Clock.through(placement.times, first, timeline.usual, options.every)
+    return Survey(list(staging.layouts[0].header), placement.sites, clock, rounds, rows)

@@ -187,7 +187,7 @@ def _private(request: Request, budget: Budget, header: list[str] | None) -> Samp
     if header:
         sites, clock, rounds = list[str](), _stated_clock(request), 0
     else:
-        header, sites, clock, rounds = survey(list(recipe.files), options)
+        header, sites, clock, rounds, _ = survey(list(recipe.files), options, bool(request.picks))
     loss = as_loss(recipe.loss or ("logistic" if options.classify else "squared"))
     planned = list(recipe.files), header, options, loss, budget, recipe.public_sample
     schema, mechanism = public.plan_table(*planned)

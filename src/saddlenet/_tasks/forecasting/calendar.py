@@ -22,8 +22,9 @@ _EPOCH = datetime.date(1970, 1, 1)
 
 def steps_in(cycle: str, clock: Clock | float | None) -> int:
     """The cycle as a season, or 0 where it is no whole number of steps (of so many seconds)."""
-    step = clock.step_seconds if isinstance(clock, Clock) else clock
-    if not step or (cycle == "year" and step < 7 * DAY):
+    if isinstance(clock, Clock):
+        return clock.steps_in(cycle)
+    if not (step := clock) or (cycle == "year" and step < 7 * DAY):
         return 0
     steps = CYCLES[cycle] / step
     whole = abs(steps - round(steps)) < (0.01 * steps if cycle == "year" else 1e-6)

@@ -19,7 +19,7 @@ from saddlenet._data.files.network_files.positions import on_a_map, places_of, r
 from saddlenet._data.rules.cells import to_text
 from saddlenet._networks import changing, graphs
 from saddlenet._networks.generators import GENERATORS, DirectedCycle, Nearest, Topology
-from saddlenet._networks.graphs import in_one_part, in_site_order, renamed
+from saddlenet._networks.graphs import in_one_part, in_site_order, renamed, with_newcomers
 from saddlenet._networks.links import Numbered, part_labels, require_size
 from saddlenet._networks.network import Network
 
@@ -37,11 +37,13 @@ def as_network(
     link_ends: str | Sequence[Any] | None = None,
     directed: bool = False,
     rounds: int | None = None,
+    loners: bool = False,
 ) -> Network:
     """The network for whatever `Network.from_graph` takes.
 
     With `sites`, they come first and in that order, and nodes with no data follow as relays.
     With `rounds`, a function of the round is asked for all its graphs now.
+    With `loners`, a few sites of a given graph may have no link, and work alone.
     """
     if isinstance(sites, Numbered):
         agents, sites = len(sites), None
@@ -67,7 +69,14 @@ def as_network(
         network = _generate(topology, agents, sites, seed, known, largest_part)
     else:
         network = _changing(graph, reading, agents, seed, rounds) or _read(graph, reading)
-        network = _matched(network, graph, agents, sites, largest_part)
+        network = _by_position(network, sites)
+        if loners and sites and not largest_part and (alone := _loners(network, sites)):
+            linked = network.taking(np.flatnonzero(network.degrees))
+            others = tuple(site for site in sites if site not in alone)
+            linked = _matched(linked, None, len(others), others, largest_part)
+            network = with_newcomers(linked, sites, sorted(alone))
+        else:
+            network = _matched(network, graph, agents, sites, largest_part)
     if (
         known is not None
         and (places := places_of(network.names, known, required=False)) is not None
@@ -173,6 +182,13 @@ def _by_position(network: Network, sites: Sequence[str] | None) -> Network:
     return network
 
 
+def _loners(network: Network, sites: Sequence[str]) -> set[str]:
+    """The sites with no link, if they are few and none may be a node that is spelled otherwise."""
+    linked = {name for name, degree in zip(network.names, network.degrees, strict=True) if degree}
+    alone, nodes = set(sites) - linked, set(network.names)
+    return alone if 2 * len(alone) < len(sites) and (alone <= nodes or nodes <= {*sites}) else set()
+
+
 def _matched(
     network: Network,
     graph: Any,
@@ -180,7 +196,6 @@ def _matched(
     sites: Sequence[str] | None,
     largest_part: bool,
 ) -> Network:
-    network = _by_position(network, sites)
     if sites is not None and network.names != sites:
         network = in_site_order(network, sites)
     whole = network.agents
