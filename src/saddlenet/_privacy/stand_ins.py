@@ -18,8 +18,9 @@ from saddlenet._privacy.mechanism import GRID, MAGNITUDES, STANDS_OUT, Mechanism
 SIGNIFICANT = 2.5  # deviations by which a release's trace must stand above pure noise
 CAUTION = 2.0  # the least eigenvalue, over the noise's largest
 CLEAR = 1.5  # an eigenvalue of this many times the noise's largest is surely the rows' own
-FAINT = 0.01  # the weight of the other directions
-THIN = 0.5  # the eigenvalue, over the noise's largest, that a smaller one is taken to have
+FAINT = 0.05  # the weight of the other directions
+WARINESS = 3.0  # as CAUTION, in units that may still fit badly
+THIN = 0.35  # the eigenvalue, over the noise's largest, that a smaller one is taken to have
 MOST_ROOM = 8.0  # the squared radius, over a sample's mean squared norm
 MEASURED_SLACK = 1e-8  # the least variance of a column, over its squared magnitude
 UNIT_SLACK = 0.01  # and of one that is taken to be of size 1, as a category's is
@@ -133,6 +134,8 @@ class InOwnUnits(StandIns):
         mechanism = self._mechanism
         self.whitening[:] = np.eye(mechanism.size) / math.sqrt(mechanism.size)
         self.slack[:] = MEASURED_SLACK if mechanism.basis == "own length" else UNIT_SLACK
+        if self._gauge:
+            self.slack[:, self._gauge] = MEASURED_SLACK
         self.surveying[:] = bool(mechanism.surveyed)
         self.news[:] = self.due[:] = 0.0
 
@@ -168,18 +171,19 @@ class InOwnUnits(StandIns):
         """A row for each eigenvector of Σ hhᵀ. One that the noise could explain counts little."""
         values, vectors = np.linalg.eigh(sums[:-1, :-1])
         noise = self._mechanism.spectral_noise
-        roots = np.sqrt(np.maximum(values, noise / math.sqrt(self._network)))[:, None]
+        roots = np.sqrt(np.maximum(values, WARINESS * noise / math.sqrt(self._network)))[:, None]
         weights = np.where(values > CLEAR * noise, 1.0, math.sqrt(FAINT))[:, None]
         return weights * np.hstack([vectors.T * roots, vectors.T @ sums[:-1, -1:] / roots])
 
     def _evened(self, agent: int, sums: Floats, samples: float, whitening: Floats) -> Floats:
         """The next whitening, in which the released samples vary alike in all directions."""
-        size, floor = len(sums), THIN * self._mechanism.spectral_noise
+        size, noise = len(sums), self._mechanism.spectral_noise
         values, vectors = np.linalg.eigh(sums[:-1, :-1])
-        raised, values = sums.copy(), np.maximum(values, floor)
+        products = np.where(values > noise, sums[-1, :-1] @ vectors, 0.0)  # with the target
+        raised, values = np.empty_like(sums), np.maximum(values, THIN * noise)
         raised[:-1, :-1] = vectors * values @ vectors.T
-        explained = ((sums[-1, :-1] @ vectors) ** 2 / values).sum()
-        raised[-1, -1] = max(sums[-1, -1], explained + floor)
+        raised[-1, :-1] = raised[:-1, -1] = vectors @ products
+        raised[-1, -1] = max(sums[-1, -1], (products**2 / values).sum() + THIN * noise)
         gauge = None if self._gauge is None else np.linalg.inv(whitening)[:, self._gauge]
         mass = samples if gauge is None else gauge @ raised @ gauge
         raised += mass * whitening.T * self.slack[agent] @ whitening
