@@ -142,16 +142,21 @@ class Mechanism:
 
     @property
     def vote(self) -> int:
-        """What a value adds to a survey. A sample's votes together have a norm of at most GRID²."""
+        """The least that a value adds to a survey."""
         return math.isqrt(GRID**4 // max(len(self.surveyed), 1))
 
     def votes(self, samples: Floats) -> Floats:
-        """(surveyed, magnitudes): these samples' survey. A zero has no magnitude, and no vote."""
+        """(surveyed, magnitudes): these samples' survey. Each one's votes have a norm of GRID².
+
+        A zero has no magnitude, so it leaves its share to the sample's other values.
+        """
         votes = np.zeros((len(self.surveyed), len(MAGNITUDES)))
         sizes = np.abs(samples[:, self.surveyed])
         rows, columns = np.nonzero(sizes)
-        np.add.at(votes, (columns, np.searchsorted(2 * MAGNITUDES[:-1], sizes[rows, columns])), 1.0)
-        return votes * self.vote
+        shares = np.array([math.isqrt(GRID**4 // n) for n in range(1, len(self.surveyed) + 1)])
+        nearest = np.searchsorted(2 * MAGNITUDES[:-1], sizes[rows, columns])
+        np.add.at(votes, (columns, nearest), shares[np.bincount(rows)[rows] - 1])
+        return votes
 
     @property
     def survey_needs(self) -> float:

@@ -18,9 +18,9 @@ from saddlenet._privacy.mechanism import GRID, MAGNITUDES, STANDS_OUT, Mechanism
 SIGNIFICANT = 2.5  # deviations by which a release's trace must stand above pure noise
 CAUTION = 2.0  # the least eigenvalue, over the noise's largest
 CLEAR = 1.5  # an eigenvalue of this many times the noise's largest is surely the rows' own
+LIKELY = 3.0  # as STANDS_OUT, for the magnitudes that most columns have
 FAINT = 0.05  # the weight of the other directions
-WARINESS = 3.0  # as CAUTION, in units that may still fit badly
-THIN = 0.35  # the eigenvalue, over the noise's largest, that a smaller one is taken to have
+THIN = 0.3  # the eigenvalue, over the noise's largest, that a smaller one is taken to have
 MOST_ROOM = 8.0  # the squared radius, over a sample's mean squared norm
 MEASURED_SLACK = 1e-8  # the least variance of a column, over its squared magnitude
 UNIT_SLACK = 0.01  # and of one that is taken to be of size 1, as a category's is
@@ -157,13 +157,17 @@ class InOwnUnits(StandIns):
         """A column with no magnitude that stands out, as one of mostly zeros, is taken as it is."""
         mechanism = self._mechanism
         sizes, usual = np.ones(mechanism.size), 1.0 + (len(mechanism.surveyed) + 1 < mechanism.size)
+        bars = np.where((MAGNITUDES > 0.1) & (MAGNITUDES < 1e6), LIKELY, STANDS_OUT)
         for entry, own in zip(mechanism.surveyed, votes.reshape(-1, len(MAGNITUDES)), strict=True):
-            if own[commonest := int(own.argmax())] > STANDS_OUT * mechanism.deviation:
+            excess = (
+                np.convolve(own, np.ones(3) / math.sqrt(3), "same") / mechanism.deviation - bars
+            )
+            if excess[commonest := int(excess.argmax())] > 0:
                 near = slice(max(commonest - 1, 0), commonest + 2)
                 shares = np.maximum(own[near], 0.0)
                 sizes[entry] = math.sqrt(np.average(MAGNITUDES[near] ** 2, weights=shares))
                 self.slack[agent, entry] = MEASURED_SLACK * sizes[entry] ** 2
-                usual += shares.sum() / mechanism.vote / samples
+                usual += min(shares.sum() / mechanism.vote / samples, 1.0)
         self.whitening[agent] = np.diag(1 / sizes) / math.sqrt(self._room(samples) * usual)
         self.surveying[agent] = 0.0
 
@@ -171,7 +175,7 @@ class InOwnUnits(StandIns):
         """A row for each eigenvector of Σ hhᵀ. One that the noise could explain counts little."""
         values, vectors = np.linalg.eigh(sums[:-1, :-1])
         noise = self._mechanism.spectral_noise
-        roots = np.sqrt(np.maximum(values, WARINESS * noise / math.sqrt(self._network)))[:, None]
+        roots = np.sqrt(np.maximum(values, CAUTION * noise / math.sqrt(self._network)))[:, None]
         weights = np.where(values > CLEAR * noise, 1.0, math.sqrt(FAINT))[:, None]
         return weights * np.hstack([vectors.T * roots, vectors.T @ sums[:-1, -1:] / roots])
 
