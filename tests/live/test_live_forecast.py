@@ -33,7 +33,9 @@ def write(path, rows):
 def deploy(sites, rows, flags, names="AB"):
     write(sites.sample, rows)
     where = f"--out {sites.folder} --force --port {sites.spare_port + 1} --input {sites.sample}"
-    done = saddlenet(f"deploy {sites.sample} {flags} {where}")
+    done = saddlenet(
+        f"deploy {sites.sample} {flags} {where} " + "--privacy off" * ("privacy" not in flags)
+    )
     assert done.status == 0, done.err
     for name in names:
         sites.edit(name, checkpoint_every=0.1, start_deadline=600)
@@ -102,9 +104,9 @@ def test_a_site_whose_rows_miss_their_rounds_loses_none(sites):
                 assert late.forecast()[0]["time"] == f"{HOURS[t + 1]}:00"
         late.learn(row("B", 50))
         status = late.status()
-    assert status["rows"]["late"] > 80 and status["rows"]["skipped"] == {"out of order": 1}
+    assert status["rows"]["late"] > 80 and status["rows"]["skipped"] == {"too late": 1}
     rmse = status["ahead"]["1"]["rmse"]
-    assert status["ahead"]["1"]["scored"] == 99 and rmse["forecast"] < 0.7 * rmse["persistence"]
+    assert status["ahead"]["1"]["forecasts"] == 99 and rmse["forecast"] < 0.7 * rmse["persistence"]
     assert len(lines(sites.folder / "B/state/backtest.csv", "B")) == 99 + 76
 
 

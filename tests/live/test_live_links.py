@@ -8,7 +8,7 @@ import pytest
 from commands import saddlenet, summary
 
 import saddlenet as sn
-from saddlenet._live.site.engines import Engines
+from saddlenet._live.site.linked import LinkedEngines
 from saddlenet._live.transport import wire
 from saddlenet._session.problem import pose
 from saddlenet._session.session import Session
@@ -72,13 +72,13 @@ def test_compressed_links_go_on_exactly_after_a_stop_and_recover_from_a_lost_sta
 
 def test_a_link_that_sits_at_its_cap_is_named(sites, monkeypatch):
     sites.deploy("ABC", "--lockstep", "--algorithm", "robust-saddle-point:step=0.05")
-    honest = Engines.payload
+    honest = LinkedEngines.payload
 
     def payload(engines, k, round_):
         lies = engines.first.block.wiring.first_agent == 2
         return np.full(3, 50.0).tobytes() if lies else honest(engines, k, round_)
 
-    monkeypatch.setattr(Engines, "payload", payload)
+    monkeypatch.setattr(LinkedEngines, "payload", payload)
     for name in "ABC":
         sites.feed(name, range(1, 301))
     status = sites.run("ABC")["A"]

@@ -7,7 +7,7 @@ import pytest
 from commands import saddlenet
 
 import saddlenet as sn
-from saddlenet._live.site.engines import Engines
+from saddlenet._live.site.linked import LinkedEngines
 from saddlenet._privacy import journal, noise
 
 AHEAD = "--ahead", "1,4", "--seasons", "3", "--lags", "1", "--features", "none"
@@ -62,7 +62,7 @@ def test_neither_a_crash_nor_a_fresh_start_draws_noise_twice(
     deploy("A", timed=timed, checkpoint_every=1e6)
     sites.feed("A", range(1, 71))
     sites.run("A", stop_after=20)
-    real = Engines.send
+    real = LinkedEngines.send
 
     def crash(engines):  # the release of round 33 is drawn, but neither sent nor checkpointed
         if engines.rounds == 32:
@@ -71,7 +71,7 @@ def test_neither_a_crash_nor_a_fresh_start_draws_noise_twice(
         real(engines)
 
     with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
-        patched.setattr(Engines, "send", crash)
+        patched.setattr(LinkedEngines, "send", crash)
         sites.run("A")
     first, stored = sites.run("A")["A"], releases(sites, "A")
     shutil.rmtree(sites.folder / "A" / "state")
@@ -102,14 +102,14 @@ def test_with_the_releases_fixed_configs_and_messages_do_not_depend_on_the_value
     sites, deploy, monkeypatch, timed, flags
 ):
     monkeypatch.setattr(noise, "secret", lambda sums, sd: np.eye(len(sums)) * 1e9)
-    real, seen = Engines.send, []
+    real, seen = LinkedEngines.send, []
 
     def send(engines):
         real(engines)
         if engines._sites == ["B"]:
             seen[-1].append((engines.last_sent, bytes(engines.payload(0, engines.last_sent))))
 
-    monkeypatch.setattr(Engines, "send", send)
+    monkeypatch.setattr(LinkedEngines, "send", send)
     for change in (list, spoiled):
         own, other = change(sites.lines("A", range(1, 41))), sites.lines("B", range(1, 41))
         deploy("AB", "--valid", "b=-50..", *flags, lines=own + change(other), timed=timed)

@@ -70,7 +70,7 @@ def test_a_version_1_network_keeps_its_learning_when_one_site_leaves_and_one_joi
     lines = [re.sub("^c", "d", line) for line in lines]
     sites.sample.write_text("".join([header, *lines]))
     table = "--site site --time time --target y --features u,v,kind"
-    done = saddlenet(f"deploy {sites.sample} {table} --out {sites.folder} --force")
+    done = saddlenet(f"deploy {sites.sample} {table} --out {sites.folder} --force --privacy off")
     assert "have learned stay" in done.out and "Left: c." in done.out
     (sites.folder / "d/rows.csv").write_text("".join([header, *lines[3 * 80 :]]))
     statuses = sites.run("abd")
@@ -112,5 +112,5 @@ def test_version_2_agents_that_forecast_keep_their_past_and_go_on(sites, no_nois
         )
         assert now[: len(before)] == before
         for h, scores in expected["ahead"].items():
-            assert status["ahead"][h]["scored"] == scores["scored"]
+            assert status["ahead"][h]["forecasts"] == scores["scored"]
             assert status["ahead"][h]["rmse"]["forecast"] < 1.03 * scores["rmse"]["forecast"]

@@ -11,12 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import saddlenet as sn
-from saddlenet._data.rules.schema import Column, Schema
-from saddlenet._live.input import repeats
-from saddlenet._live.input.rows import Record
+from saddlenet._live.input import arrivals
 from saddlenet._live.site import site
-from saddlenet._live.site.output_file import OutputFile
-from saddlenet._live.site.screen import Screen
+from saddlenet._live.site.outputs import OutputFile
 from saddlenet._live.transport import wire
 from saddlenet._live.transport.pace import Pace, Witness
 
@@ -55,36 +52,16 @@ def test_absurd_values_are_skipped_and_named_and_nobody_else_notices(sites, capl
         assert status["recent_error"] < 1
 
 
-def screened(values, column=Column("y", mean=20, scale=2)):  # noqa: B008
-    screen, verdicts = Screen(Schema(column), 10.0, {}), []
-    for value in values:
-        verdicts.append(not screen.absurd(Record(values={"y": float(value)})))
-        screen = Screen(Schema(column), 10.0, screen.position())  # as after a restart
-    return verdicts
-
-
-USUAL = np.random.default_rng(0).normal(20, 2, 50).tolist()
-
-
-@pytest.mark.parametrize(
-    ("later", "skipped"),
-    [
-        ([5000.1, 5003.2, 4998.7, 5001.0, 21.0], 2),  # a change of level
-        ([5000.0] * 40, 29),  # a new setting
-        ([5000.1, 20, 5003.2, 20, 4998.7, 20], 3),  # spikes confirm nothing
-        ([65535] * 40, 40),
-        ([1e30, 2e30, 3e30, 4e30], 4),
-        ([90.0, -60.0], 0),
-    ],
-)
-def test_a_new_level_is_accepted_once_rows_confirm_it(later, skipped):
-    assert screened(USUAL + later).count(False) == skipped
-
-
-def test_a_sites_level_need_not_be_the_samples_nor_near_zero_without_one():
-    assert all(screened([value + 5000 for value in USUAL]))
-    assert all(screened([value * 1e4 + 1e9 for value in USUAL], Column("y")))
-    assert screened([3e38, 999999, 20], Column("y")) == [False, False, True]
+def test_a_new_level_is_learned_and_the_screen_outlives_a_restart(sites):
+    sites.deploy("A")
+    lines = sites.lines("A", range(1, 61))
+    later = {40: 5e6 + 0.5, 45: 65535} | {k: 3e4 + k / 7 for k in range(50, 60)}
+    lines = [changed(line, y=later[k]) if k in later else line for k, line in enumerate(lines)]
+    for part in lines[:40], lines[40:51], lines[51:]:
+        sites.feed("A", lines=part)
+        sites.run("A")
+    skipped = [k for k, row in enumerate(sites.predictions("A")) if row["skipped"]]
+    assert skipped == [40, 45, 50]
 
 
 @pytest.mark.parametrize("years", [1, 18])
@@ -154,7 +131,7 @@ def test_it_takes_two_sites_to_move_a_clock_far():
 
 @pytest.mark.parametrize(("remembered", "header"), [(1000, True), (10, False)])
 def test_an_input_cut_to_its_last_rows_is_learned_once(sites, monkeypatch, remembered, header):
-    monkeypatch.setattr(repeats, "REMEMBERED", remembered)
+    monkeypatch.setattr(arrivals, "REMEMBERED", remembered)
     sites.deploy("A")
     sites.feed("A", range(1, 81))
     sites.run("A")
@@ -186,7 +163,7 @@ def test_input_and_output_may_both_be_rotated_under_a_running_agent(sites, monke
 @given(st.lists(st.sampled_from(["add", "add", "save", "kill", "rename", "truncate"]), max_size=14))
 def test_an_output_gets_each_line_once_through_kills_and_rotations(tmp_path_factory, steps):
     path = tmp_path_factory.mktemp("output") / "out.csv"
-    output, count, lines, most = OutputFile(path, "h\n", {}), 0, [], 0
+    output, count, lines, most = OutputFile(path, "h\n", "h", {}), 0, [], 0
     saved = output.position(), 0
     for number, step in enumerate(steps):
         if step == "add":
@@ -195,7 +172,7 @@ def test_an_output_gets_each_line_once_through_kills_and_rotations(tmp_path_fact
             most = max(most, count)
         elif step == "kill":
             output.close()
-            output, count = OutputFile(path, "h\n", saved[0]), saved[1]
+            output, count = OutputFile(path, "h\n", "h", saved[0]), saved[1]
         else:
             if step != "save":
                 lines += path.read_text().split()[1:]
@@ -258,7 +235,9 @@ def test_a_model_on_its_way_to_divergence_is_not_checkpointed(sites):
     with pytest.raises(sn.RunError, match="Diverged"):
         sites.run("A")
     with np.load(sites.folder / "A" / "state" / "checkpoint.npz") as stored:
-        assert np.linalg.norm(stored["seat.state.x"]) <= 1000 * sites.config("A")["method"]["scale"]
+        assert (
+            np.linalg.norm(stored["engine.state.x"]) <= 1000 * sites.config("A")["method"]["scale"]
+        )
 
 
 def test_a_question_and_then_its_answer_are_one_round_and_lags_see_only_answers(sites):

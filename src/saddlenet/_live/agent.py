@@ -261,7 +261,7 @@ class Agent:
         is further ahead than they reach raises InputError.
         """
         with self._changed:
-            return self._started().task.predicting()(row)
+            return self._started().stepper.predicting()(row)
 
     def forecast(self) -> list[dict[str, Any]]:
         """The lines of forecast.csv: site, time, ahead, forecast, low and high, for each horizon.
@@ -269,7 +269,7 @@ class Agent:
         The list is empty before the first reading. The site must be deployed with --ahead.
         """
         with self._changed:
-            forecasts = self._started().task.forecasts()
+            forecasts = self._started().stepper.forecasts()
         if forecasts is None:
             raise InputError("This site does not forecast. Deploy it with --ahead.")
         return forecasts

@@ -34,9 +34,13 @@ def _with_what_deploy_was_told(values: Header, _: Arrays) -> None:
     values["deployed"] = {"network": "cycle" if is_cycle else "", "time": time}
 
 
-FORMAT = Format(
-    "agent config", {2: [_with_the_default_redesigned], 3: [_with_what_deploy_was_told]}
-)
+def _with_the_new_forecaster(values: Header, _: Arrays) -> None:
+    if "forecast" in values and not values.get("privacy"):
+        values["method"]["dimension"] = typed(values["forecast"], Outline, "[forecast]").dimension
+
+
+_TO_VERSION_3 = _with_what_deploy_was_told, _with_the_new_forecaster
+FORMAT = Format("agent config", {2: [_with_the_default_redesigned], 3: _TO_VERSION_3})
 CONFIG_NAME = "agent.toml"
 LOOPBACK = "127.0.0.1"
 _PREAMBLE = """\

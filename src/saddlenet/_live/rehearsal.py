@@ -1,13 +1,15 @@
 """`--runtime live`: one process a site, on loopback and in lockstep, with the measures looking on.
 
 This process hands each site its own samples, some rounds at a time, and takes back its plays and
-its memory. So between two spans the session is what it would be in a local run.
+its memory. So between two spans the session is what it would be in a local run. Each
+site is a deployed one in all but its rows, and runs this module as its program.
 """
 
 import contextlib
 import dataclasses
 import math
 import os
+import select
 import selectors
 import subprocess
 import sys
@@ -20,13 +22,16 @@ import numpy as np
 
 from saddlenet._base.errors import InputError, RunError
 from saddlenet._base.limits import require_memory
-from saddlenet._base.storage import pack, prefixed, under, unpack
+from saddlenet._base.storage import Arrays, pack, prefixed, under, unpack
 from saddlenet._base.types import Floats
 from saddlenet._engine.engine import DIVERGENCE
 from saddlenet._engine.links.compressed import CompressedLinks
-from saddlenet._live.config import LOOPBACK, Config, Shared, write_config
+from saddlenet._engine.memory import restore_arrays
+from saddlenet._live.config import LOOPBACK, Config, Shared, read_config, write_config
 from saddlenet._live.deploy.sites import require_live, site_configs
+from saddlenet._live.input.rows import Record, Row, RowSource
 from saddlenet._live.keys import KeyPair, import_zmq, new_secret
+from saddlenet._live.site.site import Site
 from saddlenet._session.session import Session
 from saddlenet._streams.adversaries import AdversaryStream
 from saddlenet._streams.chunk import Chunk
@@ -36,6 +41,7 @@ MAX_SITES = 64
 SITE_BYTES = 150e6  # Python, NumPy and Numba, before any data
 _NEVER = 1e9  # seconds. This process keeps the records, and sees a site fail
 _SPAN = 500  # rounds between two reports of progress
+_ORDERS = (0,)  # standard input
 
 
 def rehearse(session: Session, until: int | None, every: int | None) -> Generator[int, None, None]:
@@ -50,13 +56,9 @@ def rehearse(session: Session, until: int | None, every: int | None) -> Generato
     times = dict.fromkeys(("start_deadline", "checkpoint_every", "report_every"), _NEVER)
     shared: dict[str, Any] = {"lockstep": True, "largest_model": math.inf, **times}
     pairs = [KeyPair.of(new_secret()) for _ in addresses]
-    keys, numbers, seed = (
-        [pair.public for pair in pairs],
-        range(len(pairs)),
-        engine.block.wiring.seed,
-    )
+    keys, seed = [pair.public for pair in pairs], engine.block.wiring.seed
     common = dataclasses.replace(Config.unplaced(method), seed=seed, **shared)
-    sites = site_configs(common, network, addresses, keys, numbers)
+    sites = site_configs(common, network, addresses, keys, range(len(pairs)))
     with contextlib.ExitStack() as processes:
         folder = Path(processes.enter_context(tempfile.TemporaryDirectory(prefix="saddlenet-")))
         cast = []
@@ -107,7 +109,7 @@ def _run_span(session: Session, cast: Sequence["_Process"], chunk: Chunk) -> Flo
     engine = session.engine
     memory, first_link = engine.arrays(), engine.block.wiring.first_link
 
-    def own(agent: int) -> dict[str, Any]:
+    def own(agent: int) -> Arrays:
         links = slice(first_link[agent], first_link[agent + 1])
         return {
             name: rows[agent : agent + 1] if name.startswith("state.") else rows[links]
@@ -117,7 +119,7 @@ def _run_span(session: Session, cast: Sequence["_Process"], chunk: Chunk) -> Flo
 
     given = engine.intake.admit(chunk, engine.models)
     for agent, process in enumerate(cast):
-        samples = _as_arrays(given.of_agents(range(agent, agent + 1)))
+        samples = given.of_agents(range(agent, agent + 1)).to_arrays()
         process.span.write_bytes(
             pack({"first": chunk.first}, samples | prefixed("own", own(agent)))
         )
@@ -138,13 +140,6 @@ def _run_span(session: Session, cast: Sequence["_Process"], chunk: Chunk) -> Flo
     return engine.account(chunk, plays)
 
 
-def _as_arrays(chunk: Chunk) -> dict[str, Any]:
-    rows = chunk.features
-    parts = ("data", "indices", "indptr")
-    features = {name: getattr(rows, name) for name in parts} if chunk.sparse else {"dense": rows}
-    return features | {"starts": chunk.starts, "targets": chunk.targets}
-
-
 class _Process:
     """It ends by itself when its standard input closes, so it cannot outlive this one."""
 
@@ -152,7 +147,7 @@ class _Process:
         self.config, self.span, self._log = config, path.with_name("span"), path.with_name("log")
         with open(self._log, "wb") as log:
             self.child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "saddlenet._live.rehearsed_site", str(path)],
+                [sys.executable, "-P", "-m", "saddlenet._live.rehearsal", str(path)],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -197,3 +192,74 @@ def _answers(cast: Sequence[_Process]) -> list[str]:
                     raise cast[key.data].failure()
                 lines[key.data] = line.decode().strip()
     return [lines.get(number, "") for number in range(len(cast))]
+
+
+class _Span(RowSource):
+    """Each round's samples as one row."""
+
+    ended = False
+
+    def __init__(self, chunk: Chunk) -> None:
+        self._rounds = (chunk.between(t, t + 1) for t in range(chunk.first, chunk.stop))
+        self.plays: list[object] = []
+
+    def next(self) -> Record | None:
+        if (part := next(self._rounds, None)) is None:
+            return None
+        return Record(round=part.stop, sample=Row("", part.features, part.targets))
+
+    def answer(self, record: Record, prediction: object) -> None:
+        self.plays.append(prediction)
+
+
+def _play_site(path: Path) -> None:
+    """What each of the processes does."""
+    answers = os.dup(1)
+    os.dup2(2, 1)  # a user's algorithm may print
+    site = Site(read_config(path), path.parent, contextlib.ExitStack())
+    os.write(answers, b"%d\n" % site.neighbours.sockets.port)
+    ends = zip(site.config.neighbours, _order().split(), strict=True)
+    site.neighbours.meet(
+        [dataclasses.replace(to, address=f"{LOOPBACK}:{port}") for to, port in ends]
+    )
+    while True:
+        while not _listen(site, 1.0):
+            pass
+        try:
+            _run_own_span(site, path.with_name("span"))
+        except RunError:
+            if site.rounds.state != "diverged":
+                raise
+        os.write(answers, site.rounds.state.encode() + b"\n")
+
+
+def _order() -> str:
+    with open(0, "rb", buffering=0, closefd=False) as orders:  # so that `select` sees the rest
+        line = orders.readline()
+    if not line:
+        os._exit(0)  # the rehearsal is over, or its process is gone
+    return line.decode()
+
+
+def _listen(site: Site, seconds: float) -> bool:
+    """Whether an order came."""
+    site.neighbours.listen(seconds, _ORDERS)
+    return bool(select.select(_ORDERS, [], [], 0)[0] and _order())
+
+
+def _run_own_span(site: Site, path: Path) -> None:
+    engine, (header, arrays) = site.engines.first, unpack(path.read_bytes())
+    chunk = Chunk.from_arrays(header["first"], 1, arrays)
+    given, own = under("own", arrays), engine.arrays()
+    own = {name: rows for name, rows in own.items() if name in given}
+    restore_arrays(own, given)
+    engine.rounds = engine.last_sent = chunk.first
+    site.rounds.state = "running"
+    site.take_from(span := _Span(chunk))
+    while site.rounds.state == "running":
+        _listen(site, site.advance(chunk.stop))
+    path.write_bytes(pack({}, {"plays": np.array(span.plays)} | prefixed("own", own)))
+
+
+if __name__ == "__main__":
+    _play_site(Path(sys.argv[1]))

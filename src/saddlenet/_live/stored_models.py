@@ -7,15 +7,14 @@ from saddlenet._base.errors import InputError
 from saddlenet._base.formats import typed
 from saddlenet._base.storage import under
 from saddlenet._data.files import TableOptions
-from saddlenet._engine.predictor import Predictor
+from saddlenet._engine.memory import restore_arrays
 from saddlenet._live import config as configs
 from saddlenet._live.config import CONFIG_NAME, Config, read_config
 from saddlenet._live.input.rows import Interpreter
 from saddlenet._live.site import store
-from saddlenet._live.site.predicting import frozen
-from saddlenet._live.site.site_engine import SiteEngine
 from saddlenet._live.survey import state_folder
 from saddlenet._session.models import Models
+from saddlenet._tasks.learning import Learning
 
 
 def is_site(folder: Path) -> bool:
@@ -37,10 +36,9 @@ def site_models(folder: Path) -> Models:
             f"{config.site} forecasts, and has no model of single rows. Its latest forecasts are "
             f"in {path.with_name('forecast.csv')}."
         )
-    schema, predictor = Interpreter(config).schema, Predictor()
-    if config.personal:
-        (engine := SiteEngine(config)).restore(under("seat", arrays))
-        predictor = frozen(engine.predictor, bool(schema.labels))
+    schema = Interpreter(config).schema
+    task = Learning(config.method.program(), range(1), personal=config.personal)
+    restore_arrays(task.snapshot(), under("task", arrays))
     given, clock = config.input, config.clock
     reading: dict[str, Any] = {"site": given.site_column, "time": clock.columns}
     reading |= {"wide": True} if schema.wide else {"target": schema.target.name}
@@ -52,5 +50,5 @@ def site_models(folder: Path) -> Models:
         "time_parts": clock.parts[1:] and clock.parts,
     }
     options = TableOptions.from_json({name: value for name, value in reading.items() if value})
-    models = arrays["seat.state.x"]
-    return Models([config.site], models, schema, options, bool(schema.labels), predictor)
+    models = arrays["engine.state.x"]
+    return Models([config.site], models, schema, options, bool(schema.labels), task.frozen())

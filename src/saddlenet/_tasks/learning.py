@@ -7,7 +7,7 @@ from saddlenet._base.types import Floats
 from saddlenet._engine.intake import Intake
 from saddlenet._engine.predictor import Predictor
 from saddlenet._engine.program import Program
-from saddlenet._personal.predictor import Personal
+from saddlenet._personal.predictor import Mixes, Personal
 from saddlenet._streams.chunk import Chunk
 from saddlenet._tasks.base import Batch, Channel, Played, Task
 
@@ -32,6 +32,13 @@ class Learning(Task[Batch]):
     def issue(self, batch: Batch, played: Sequence[Played]) -> Floats:
         """Each row's h·x, or its site's mix."""
         return self.predictor.follow(batch.rows, played[0].before)
+
+    def frozen(self) -> Predictor:
+        """Its predictor as it stands, which later rounds do not change."""
+        predictor, classifies = self.predictor, self.channels[0].program.loss.classifies
+        return (
+            Mixes(predictor.frozen(), classifies) if isinstance(predictor, Personal) else predictor
+        )
 
     def snapshot(self) -> Arrays:
         return self.predictor.snapshot()

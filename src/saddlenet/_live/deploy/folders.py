@@ -15,6 +15,7 @@ from saddlenet._base.errors import require_count, unknown, warn
 from saddlenet._base.formats import typed
 from saddlenet._base.storage import Header, claim_folder, require_free
 from saddlenet._data.files import TableOptions
+from saddlenet._data.rules.schema import Schema
 from saddlenet._engine.compression import as_compression
 from saddlenet._engine.program import Program, build_program
 from saddlenet._live.config import (
@@ -37,10 +38,10 @@ from saddlenet._live.deploy.existing import (
 from saddlenet._live.deploy.notice import Notice, notice_of
 from saddlenet._live.deploy.sample import PICKS, Request, Sample, read_sample, with_outline
 from saddlenet._live.keys import KeyPair, import_zmq
-from saddlenet._live.site.privacy import release_terms
 from saddlenet._live.transport.terms import difference, shared_terms
 from saddlenet._losses import Logistic, Squared, as_loss
 from saddlenet._networks import Network
+from saddlenet._privacy.field import release_terms
 from saddlenet._privacy.journal import require_same_terms
 from saddlenet._privacy.refusals import require_private
 from saddlenet._session.recipe import Recipe
@@ -238,7 +239,8 @@ def _site_folders(
             public_key=pair.public if _made_its_own(old, pair, existing) else "",
         )
         config = with_own_edits(config, old, request, moved, same_time) if old else config
-        require_same_terms(folder, release_terms(config))
+        schema = Schema.from_json(config.columns)
+        require_same_terms(folder, release_terms(config.privacy, config.site, schema, config.clock))
         changed = old and differs(config, old)
         place = config, folder / CONFIG_NAME, pair
         found.append(SiteFolder(*place, "changed" if changed else "unchanged" if old else "new"))

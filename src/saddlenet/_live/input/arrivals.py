@@ -1,13 +1,18 @@
-"""A site's rows in the order in which it takes them, less repeats and with wild times held back."""
+"""A site's rows in the order in which it takes them.
+
+`Repeats` knows the rows that a new input shares with the old, as after a file is cut to its last
+lines. `Arrivals` leaves those out, and holds back a row whose time may be mistyped.
+"""
 
 import dataclasses
 import time
-from collections import deque
-from collections.abc import Callable, Mapping
-from typing import Any
+import zlib
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+from itertools import islice
 
+from saddlenet._base.storage import Header
 from saddlenet._live.config import Config
-from saddlenet._live.input.repeats import Repeats
 from saddlenet._live.input.rows import Record, RowSource
 from saddlenet._live.log import is_milestone, log
 from saddlenet._live.transport.pace import Pace
@@ -15,17 +20,66 @@ from saddlenet._live.transport.pace import Pace
 LONGEST_GAP = 1_000_000  # rounds. A time further ahead is always taken for a mistake
 CONFIRMED_BY = 2  # later times
 TOO_FAR = "time too far ahead"
+REMEMBERED = 1000  # rows
 _MOST_HELD = 10_000
 _MOST_PASSED = 500  # repeats in a turn
+
+
+class Repeats:
+    """Only rows with times can be known. Two equal rows of one input are both learned."""
+
+    def __init__(self, stored: Header, by_values: bool) -> None:
+        """Without `by_values` it goes by times alone, so no row's values decide another's fate."""
+        self._by_values = by_values
+        self.count: int = stored.get("count", 0)
+        self._latest = deque(map(tuple, stored.get("latest", ())), REMEMBERED)  # instant, checksum
+        self._has_all: bool = stored.get("has_all", True)
+        self._expected: Counter[int] | None = None
+        if stored.get("expected") is not None:
+            self._expected = Counter(stored["expected"])
+
+    def expect(self) -> None:
+        """A new input begins."""
+        self._expected = Counter(checksum for _, checksum in self._latest)
+
+    def expect_no_more(self) -> None:
+        self._expected = None
+
+    def holds(self, record: Record, reached: int) -> bool:
+        """Whether it was read before. `reached` is the round of this site's latest row."""
+        if record.round is None or not record.values:
+            return False
+        values = record.values.values() if self._by_values else ()
+        checksum = zlib.crc32(repr((record.instant, *values)).encode())
+        if self._expected is not None and (self._expected[checksum] or self._old(record, reached)):
+            self._expected -= Counter([checksum])
+            self.count += 1
+            return True
+        self._has_all &= len(self._latest) < REMEMBERED
+        self._latest.append((record.instant, checksum))
+        return False
+
+    def _old(self, record: Record, reached: int) -> bool:
+        """Whether it is from before the rows that are remembered."""
+        if self._has_all or (record.round or 0) > reached:
+            return False
+        oldest = sorted(instant for instant, _ in islice(self._latest, 3))  # one may be mistyped
+        return not oldest or bool(record.instant < oldest[len(oldest) // 2])
+
+    def position(self) -> Header:
+        expected = None if self._expected is None else list(self._expected.elements())
+        known = {"latest": list(self._latest), "has_all": self._has_all}
+        return known | {"count": self.count, "expected": expected}
 
 
 class Arrivals:
     """A time far ahead is held until later rows, other sites or the machine's clock bear it out."""
 
-    def __init__(self, config: Config, pace: Pace, stored: Mapping[str, Any]) -> None:
+    def __init__(self, config: Config, pace: Pace, stored: Header, by_values: bool) -> None:
         self.source = self.posted = RowSource()
         self.on_hold: Callable[[Record], None] = lambda _: None
-        self.repeats = Repeats(stored.get("repeats", {}), by_values=not config.privacy)
+        self.on_ready: Callable[[Record], None] = lambda _: None
+        self.repeats = Repeats(stored.get("repeats", {}), by_values)
         self.ready = deque(map(Record.from_json, stored.get("ready", ())))
         self.held = list(map(Record.from_json, stored.get("held", ())))
         self.dry = False  # whether the source had no more when it was last asked
@@ -33,17 +87,20 @@ class Arrivals:
         self._gaps: list[int] = stored.get("gaps", [])  # the last that proved true
         pace.reach(*stored.get("reach", (0, None)))
 
-    def peek(self, round_: int) -> Record | None:
-        """The next row, which stays in `ready`. `round_` is the coming one."""
+    def peek(self, round_: int, foresight: int) -> Record | None:
+        """The next row, which stays in `ready`. `round_` is the coming one.
+
+        The rows of `foresight` more rounds are made ready first, as far as they have come.
+        """
         self.dry = False
         for _ in range(_MOST_PASSED):
             if self.held and self._is_plausible(self.held[0], round_):
                 self._accept(self.held.pop(0), round_, confirmed=False)
-            if self.ready:
+            if self.ready and not (foresight and self._lacks(foresight)):
                 return self.ready[0]
             if (record := self.source.next() or self.posted.next()) is None:
                 self.dry = True
-                break
+                return self.ready[0] if self.ready else None
             if self.repeats.holds(record, self._pace.own.round):
                 if is_milestone(count := self.repeats.count):
                     log.warning("Passed over %s, read before (%d so far).", record.place, count)
@@ -51,12 +108,19 @@ class Arrivals:
                 self._judge(record, round_)
         return None
 
+    def _lacks(self, foresight: int) -> bool:
+        wanted = (self.ready[0].round or 0) + foresight
+        return self._pace.own.round <= wanted and len(self.ready) < _MOST_HELD
+
     def _judge(self, record: Record, round_: int) -> None:
         if record.round is None or record.sample:
             self.ready.append(record)
             return
         if record.round - round_ > LONGEST_GAP:
             self._skip(record, round_, "If it is right, deploy with a later --first-time.")
+            return
+        if record.is_plan:
+            self._make_ready(record)
             return
         while self.held and (self.held[-1].round or 0) > record.round + self._pace.leap:
             self._skip(self.held.pop(), round_, "The rows after it went back.")
@@ -89,7 +153,11 @@ class Arrivals:
             text = "The time %r comes after %d rounds with no row here. Later rows confirm it."
             log.warning(text, record.time, at - before - 1)
         self._pace.reach(at, before if confirmed else None)
+        self._make_ready(record)
+
+    def _make_ready(self, record: Record) -> None:
         self.ready.append(record)
+        self.on_ready(record)
 
     def _skip(self, record: Record, round_: int, why: str) -> None:
         self._set_aside += 1
@@ -99,8 +167,8 @@ class Arrivals:
         self.source.answer(record, None)
         self.ready.append(dataclasses.replace(record, round=None, values={}, reason=TOO_FAR))
 
-    def position(self) -> dict[str, Any]:
-        def kept(records: Any) -> list[dict[str, Any]]:
+    def position(self) -> Header:
+        def kept(records: Iterable[Record]) -> list[Header]:
             return [each.to_json() for each in records if not self.source.awaits(each)]
 
         own = self._pace.own

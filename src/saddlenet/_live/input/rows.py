@@ -22,6 +22,12 @@ from saddlenet._live.input.lines import Lines
 from saddlenet._live.input.posted import Inbox
 from saddlenet._live.log import is_milestone, log
 
+CLOSED = "closed time"
+
+
+def is_missing(value: object) -> bool:
+    return value is None or value != value
+
 
 @dataclass(frozen=True)
 class Row:
@@ -44,6 +50,11 @@ class Record:
     values: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # see RowEncoder.read
     reason: str | None = None  # why it is to be skipped
     sample: Row | None = None  # in place of values, where it comes encoded
+    is_plan: bool = False  # whether it only gives known columns' values for a time to come
+
+    def is_after(self, round_: int) -> bool:
+        """Whether that round must be over before it is taken."""
+        return (self.round or 0) > round_ and not self.is_plan
 
     @property
     def placed(self) -> bool:
@@ -108,8 +119,9 @@ class Interpreter:
         valid = tuple(valid for valid in schema.valid if valid.site in ("", config.site))
         self.schema = dataclasses.replace(schema, rules=rules, valid=valid)
         self._site, self._site_column = config.site, given.site_column
+        self._known = config.forecast.known if config.forecast else ()
         self._own_column = config.site if schema.wide else schema.target.name
-        if (dimension := (config.forecast or schema).dimension) != config.method.dimension:
+        if not config.forecast and (dimension := schema.dimension) != config.method.dimension:
             raise InputError(
                 f"The config's columns make {dimension} weights, but its method has "
                 f"{config.method.dimension}. To change them, run `saddlenet deploy` again."
@@ -128,12 +140,20 @@ class Interpreter:
         if absent or (times and re.fullmatch(TOTAL, times[0])):
             return Record(line, reason=NO_TIME)
         instant, round_ = self._time(times) if times else (math.nan, None)
+        if round_ is not None and self.clock.is_closed(instant):
+            return Record(line, " ".join(times), instant, reason=CLOSED)
         values, reason = self._values(cells)
         if self._times.timezone and (
             self.schema.public or to_text(values[self.schema.target.name])
         ):
             self.encoder.note_time(instant)
-        return Record(line, " ".join(times), instant, round_, values, reason)
+        is_plan = not all(is_missing(values[name]) for name in self._known)
+        is_plan = is_plan and self.schema.rules.text(self._target_cell(cells)) is None
+        return Record(line, " ".join(times), instant, round_, values, reason, is_plan=is_plan)
+
+    def _target_cell(self, cells: Mapping[str, object]) -> object:
+        own = cell_of(cells, self._own_column, needed=False)
+        return cell_of(cells, self.schema.target.name, needed=False) if own is None else own
 
     def check(self, cells: Mapping[str, object], last_round: int) -> None:
         """Raises InputError for a posted row that a file's reader would skip. Changes nothing."""
@@ -148,6 +168,10 @@ class Interpreter:
         record, times = aside.read(cells), ",".join(self.clock.columns)
         if record.reason == NO_TIME:
             raise InputError(f"Column {times!r} has no time. Each row needs its own.")
+        if record.reason == CLOSED:
+            raise InputError(
+                f"Column {times!r} has {record.time!r}, but the rounds skip {self.clock.closed}."
+            )
         if (record.round or 0) > last_round:
             raise InputError(f"Column {times!r} has {record.time!r}, which is too far ahead.")
         for name in filter(self.schema.numeric.__contains__, self.schema.needed):
@@ -173,8 +197,8 @@ class Interpreter:
     def _values(
         self, cells: Mapping[str, object], asking: bool = False
     ) -> tuple[dict[str, Any], str | None]:
-        if self.schema.wide and (own := cell_of(cells, self._own_column, needed=False)) is not None:
-            cells = {**cells, self.schema.target.name: own}
+        if self.schema.wide:
+            cells = {**cells, self.schema.target.name: self._target_cell(cells)}
         return self.encoder.only_valid(self.encoder.read(cells, asking))
 
     def row(self, record: Record) -> Row:
@@ -228,11 +252,8 @@ class TextRows(RowSource):
     ) -> None:
         self._lines, self._interpreter, self._given = lines, interpreter, config.input
         self._site, self.watch = config.site, lines.watch
-        self._blind, site, time = (
-            interpreter.schema.public,
-            config.input.site_column,
-            config.clock.columns,
-        )
+        self._blind = interpreter.schema.public
+        site, time = config.input.site_column, config.clock.columns
         self._reader = LineReader(
             lines.name, interpreter.needed, site=site, time=time, blind=self._blind
         )

@@ -22,7 +22,7 @@ from saddlenet._live.health import own_troubles, troubles
 from saddlenet._live.input.posted import Cells, Inbox
 from saddlenet._live.keys import TOKEN_VARIABLE
 from saddlenet._live.serve.metrics import Metrics
-from saddlenet._live.site.view import SiteView
+from saddlenet._live.site.site import SiteView
 
 MAX_BODY_BYTES = 2**20
 MAX_CELL = 10_000  # characters

@@ -6,13 +6,14 @@ import time
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 from saddlenet._base.errors import InputError
+from saddlenet._base.storage import Header
 from saddlenet._base.types import Floats
 from saddlenet._live.config import Config, Link
 from saddlenet._live.log import is_milestone, log
-from saddlenet._live.site.engines import Engines
+from saddlenet._live.site.linked import LinkedEngines
 from saddlenet._live.transport import wire
 from saddlenet._live.transport.pace import Pace, Witness, leap_of
 from saddlenet._live.transport.sockets import Sockets
@@ -24,6 +25,14 @@ SILENCE = 3.0  # after which a process may be dead
 _REDIAL = 5.0  # ZeroMQ does not retry after a refused key, nor notice a black hole
 _ALL_CALM = 2**31  # sites may differ in how many they count, while configs are replaced
 _SLOWEST_LINK = 10_000  # bytes a second, so that redialling cuts no long message short
+
+
+class Welcome(NamedTuple):
+    """What a neighbour hands to a site that joins."""
+
+    site: str
+    rounds: int
+    models: Floats
 
 
 @dataclass
@@ -43,7 +52,8 @@ class Neighbour:
     refusal: str = ""
     leaders: Sequence[Witness] = ()
     garbled: bool = False  # its last message was dropped
-    rival: tuple[int, float] = (0, 0.0)  # another process with its key, and since when
+    rival: int = 0  # another process with its key
+    rival_since: float = 0.0
 
     @property
     def alive(self) -> bool:
@@ -58,7 +68,7 @@ class Neighbour:
 
 
 class Neighbours:
-    def __init__(self, config: Config, secret: str, engines: Engines, joining: bool) -> None:
+    def __init__(self, config: Config, secret: str, engines: LinkedEngines, joining: bool) -> None:
         self.site, self._engines, self._agents = config.site, engines, config.method.agents
         self.all: list[Neighbour] = []
         self.dropped: Counter[str] = Counter()
@@ -66,13 +76,13 @@ class Neighbours:
         self.sent: Counter[str] = Counter()  # the algorithm's messages, and their bytes
         self.pace = Pace(config.site, leap_of(config.clock))
         self.joining = joining
-        self.welcome: tuple[str, int, Floats] | None = None  # from whom, its round and its models
+        self.welcome: Welcome | None = None
         self.is_new = not engines.rounds  # a refusal then shows a wrong config, and is fatal
-        self._terms = shared_terms(config, engines.program)
+        self._terms = shared_terms(config, config.method.program())
         self._process = 1 + secrets.randbits(62)
         self._accepted = False  # by any neighbour, ever
         self._beat_at = self._sent_at = -math.inf
-        longest = wire.message_bytes(len(engines.all) * (1 + engines.program.message_numbers))
+        longest = wire.message_bytes(sum(1 + each.program.message_numbers for each in engines.all))
         self._redial_after = _REDIAL + longest / _SLOWEST_LINK
         self.sockets = Sockets(config.listen, secret, longest, self._drop)
 
@@ -186,9 +196,10 @@ class Neighbours:
             self._refuse(k, None, wire.as_text(packet.body))
         elif packet.kind == Kind.WELCOME and route is not None:
             models = wire.as_numbers(packet.body, self._engines.models.size)
-            sound = self._engines.are_sound(models) and packet.round <= self.pace.limit
-            if self.joining and packet.process == sender.process and sound:
-                self.welcome = sender.link.site, packet.round, models
+            sound = abs(models).max() < self._engines.first.sound_size
+            awaited = self.joining and packet.process == sender.process
+            if awaited and sound and packet.round <= self.pace.limit:
+                self.welcome = Welcome(sender.link.site, packet.round, models)
         elif packet.kind == Kind.NOTE and route is not None:
             self._read_note(k, route, packet)
         elif packet.kind != Kind.MESSAGE or route is None:
@@ -236,7 +247,7 @@ class Neighbours:
             for round_ in range(max(note.latest + 1, last - 1, 1), last + 1):
                 self._send(k, round_)
 
-    def _admit(self, k: int, route: bytes, process: int, terms: dict[str, Any]) -> bool:
+    def _admit(self, k: int, route: bytes, process: int, terms: Header) -> bool:
         known, now = self.all[k], time.monotonic()
         site = known.link.site
         if not terms:  # it knew this site's last process, and will learn better from our notes
@@ -246,9 +257,9 @@ class Neighbours:
             self._refuse(k, route, why)
             return False
         if known.alive:  # a restart or a twin: that depends on whether the old process goes on
-            if known.rival[0] != process:
-                known.rival = process, now
-            elif known.heard_at > known.rival[1] + SILENCE:
+            if known.rival != process:
+                known.rival, known.rival_since = process, now
+            elif known.heard_at > known.rival_since + SILENCE:
                 self._drop("second agent with one id", site)
                 self.sockets.reply(route, wire.pack(Kind.TWIN, self._process, 0, ""))
             return False
