@@ -10,10 +10,10 @@ import numba
 import pytest
 
 import saddlenet as sn
-from saddlenet._kernels.compiler import disk
+from saddlenet._kernels.compiler import cache as disk
 from saddlenet._kernels.compiler.cache import outer
-from saddlenet._kernels.compiler.inlined import InlinedLibrary
-from saddlenet._kernels.compiler.notice import announced
+from saddlenet._kernels.compiler.entry import announced
+from saddlenet._kernels.compiler.pipeline import InlinedLibrary
 
 ALGORITHM = """
 import saddlenet as sn

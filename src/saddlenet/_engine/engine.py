@@ -15,7 +15,7 @@ from saddlenet._engine.predictor import Predictor
 from saddlenet._engine.program import Program
 from saddlenet._engine.team import Team
 from saddlenet._engine.wiring import Wiring
-from saddlenet._kernels.linalg.methods import escaped
+from saddlenet._kernels.seat.methods import escaped
 from saddlenet._streams.chunk import Chunk
 
 DIVERGENCE = 1e6  # times the data's scale

@@ -11,10 +11,11 @@ from saddlenet._base.types import Floats
 from saddlenet._domains.constraints import plain_calls
 from saddlenet._engine.memory import Memory, hear
 from saddlenet._kernels.compiler.layout import Layout
-from saddlenet._kernels.linalg import methods, symmetric_methods
+from saddlenet._kernels.linalg import symmetric_methods
 from saddlenet._kernels.linalg.ranking import PlainRanking
 from saddlenet._kernels.linalg.symmetric import Packed
-from saddlenet._kernels.seat import draws
+from saddlenet._kernels.seat import methods
+from saddlenet._kernels.seat import methods as draws
 
 
 class _Matrix:

@@ -20,9 +20,9 @@ from saddlenet._domains.constraints import Constraints
 from saddlenet._engine.compression import Compression
 from saddlenet._engine.faults import Faults
 from saddlenet._engine.wiring import require_one_way
+from saddlenet._kernels.compiler.fingerprint import warn_of_unseeded_draws
 from saddlenet._kernels.compiler.layout import Blueprint, ConstraintKind, Layout, Part, Slot
-from saddlenet._kernels.compiler.reach import warn_of_unseeded_draws
-from saddlenet._kernels.seat.constraint_layout import pack_constraints
+from saddlenet._kernels.seat.constraints import pack_constraints
 from saddlenet._losses import Loss, as_loss
 from saddlenet._networks import Network
 from saddlenet._streams.arrays import as_floats

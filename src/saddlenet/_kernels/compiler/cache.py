@@ -2,12 +2,17 @@
 
 Numba checks only the file of the outermost function. So the outermost function is named after a
 digest of all the code and constants that it can reach, and a change to any of them is a new
-name. What cannot be fingerprinted is compiled anew in each process.
+name. What cannot be fingerprinted is compiled anew in each process. No trouble with the disk
+stops a run.
 """
 
 import functools
+import hashlib
+import os
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -15,11 +20,12 @@ import numba
 import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 
-from saddlenet._kernels.compiler.disk import kept
-from saddlenet._kernels.compiler.fingerprint import UNSURE, digest
+from saddlenet._base.errors import warn
+from saddlenet._base.locks import locked
+from saddlenet._kernels.compiler.fingerprint import UNSURE, digest, is_ours_to_compile
 from saddlenet._kernels.compiler.pipeline import EntryCompiler, HelperCompiler
-from saddlenet._kernels.compiler.reach import is_ours_to_compile
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 # Cached helpers are loaded under this module's name (see `_adopted`), so it is part of the digest.
@@ -110,3 +116,82 @@ def _compiled(thing: Any, names: tuple[str, ...]) -> Any:
 def compiled(function: Callable[..., Any]) -> Any:
     """An entry point that takes arrays and numbers alone."""
     return outer(function)
+
+
+def kept(function: Any, jit: Callable[..., Any]) -> Any:
+    """`jit(function)`, cached if it can be. The function's name must change with its content."""
+    try:
+        # Numba files code under its source's path. This one is the same for every install.
+        source = str(_source_file(numba.config.CACHE_DIR))
+        function.__code__ = function.__code__.replace(co_filename=source, co_firstlineno=1)
+        dispatcher = jit(function, cache=True)
+        seal = Path(dispatcher.stats.cache_path, f"{function.__name__}.seal")
+        with locked(seal):
+            if seal.read_bytes() != _checksum(seal):  # damaged machine code can crash its loader
+                for path in _files(seal):
+                    path.unlink()
+    except (OSError, RuntimeError):
+        _warn_once()
+        return jit(function)
+    load_or_compile = dispatcher.compile
+
+    def one_process_at_a_time(signature: Any) -> Any:
+        try:
+            with global_compiler_lock, locked(seal):
+                misses = dispatcher.stats.cache_misses.total()
+                load_or_compile(signature)
+                if dispatcher.stats.cache_misses.total() > misses:
+                    seal.write_bytes(_checksum(seal))
+        except OSError:
+            _warn_once()
+        return load_or_compile(signature)
+
+    dispatcher.compile = one_process_at_a_time  # so that ranks wait, and then load
+    with suppress(AttributeError):
+        load_without_compiler(dispatcher)
+    return dispatcher
+
+
+def load_without_compiler(dispatcher: Any) -> None:
+    """Spare a load the import of Numba's whole compiler, which is half of a small run's time.
+
+    Numba has no public way to do this. Where its private one has gone, loading is only slower.
+    """
+    load = dispatcher._cache._load_overload
+
+    def load_overload(signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        return load(signature, context)
+
+    dispatcher._cache.load_overload = load_overload
+
+
+@functools.cache
+def _source_file(chosen: str) -> Path:
+    """An empty file in the first folder that we can write to. Each user has a cache apart."""
+    user = "" if sys.platform == "win32" else f"-{os.getuid()}"
+    personal = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    for root in filter(None, (chosen, str(Path(__file__).with_name("__pycache__")), personal)):
+        source = Path(root, f"saddlenet{user}", "kernel.py").absolute()
+        with suppress(OSError):
+            source.parent.mkdir(0o700, parents=True, exist_ok=True)
+            source.open("a").close()
+            return source
+    raise PermissionError
+
+
+def _files(seal: Path) -> list[Path]:
+    names = sorted(os.listdir(seal.parent))
+    return [seal.with_name(name) for name in names if name.startswith(f"kernel.{seal.stem}-")]
+
+
+def _checksum(seal: Path) -> bytes:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in _files(seal))).digest()
+
+
+@functools.cache
+def _warn_once() -> None:
+    warn(
+        "Compiled code cannot be saved, so each run will spend some seconds compiling. "
+        "Set NUMBA_CACHE_DIR to a folder that you can write to."
+    )

@@ -1,11 +1,23 @@
-"""Small pieces of LLVM code, from which the others are built."""
+"""Small pieces of LLVM code, and the hooks by which the other files give them to Numba."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils
+from numba import extending
+from numba.core import cgutils, imputils
+
+# Numba's decorators come without type annotations.
+Decorator = Callable[[Any], Any]
+
+intrinsic: Decorator = extending.intrinsic
+iternext_impl: Callable[..., Decorator] = imputils.iternext_impl
+lower_builtin: Callable[..., Decorator] = imputils.lower_builtin
+lower_cast: Callable[..., Decorator] = imputils.lower_cast
+lower_getattr: Callable[..., Decorator] = extending.lower_getattr_generic
+lower_setattr: Callable[..., Decorator] = extending.lower_setattr_generic
+
 
 DOUBLE = ir.DoubleType()
 INT32, INT64 = ir.IntType(32), ir.IntType(64)

@@ -1,4 +1,8 @@
-"""Opens views inside an entry point, and turns Numba's errors into a few readable lines."""
+"""An entry point: a kernel that Python calls, and that opens views on a table of addresses.
+
+Compiling one is announced, since it takes seconds, and Numba's errors become a few readable lines.
+The intrinsics at the end let a kernel's threads meet.
+"""
 
 import linecache
 import re
@@ -8,14 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, errors, types
+from numba.core import cgutils, errors, event, types
 
 from saddlenet._base.errors import InputError
 from saddlenet._kernels.compiler.cache import outer, prepare_for
-from saddlenet._kernels.compiler.emit import INT32, INT64, Builder, Value
-from saddlenet._kernels.compiler.hooks import intrinsic
+from saddlenet._kernels.compiler.emit import INT32, INT64, Builder, Value, intrinsic
+from saddlenet._kernels.compiler.fingerprint import UNSURE
 from saddlenet._kernels.compiler.layout import Slot
-from saddlenet._kernels.compiler.notice import announced
 from saddlenet._kernels.compiler.pool import pool_of
 from saddlenet._kernels.compiler.views import MISTAKE, View
 
@@ -77,6 +80,35 @@ def _explain(report: str, owner: str) -> str:
         "docs/extending.md lists what compiled code can use. To run the class as plain Python, "
         "give it `compiled = False`."
     )
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def on_start(self, _: Any) -> None:
+        # A program that has taken standard error for itself is left in peace.
+        out = sys.stderr
+        if (
+            self.text
+            and out
+            and (out is sys.__stderr__ or out.isatty() or "ipykernel" in sys.modules)
+        ):
+            print(self.text, file=out, flush=True)
+        self.text = ""
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+def announced(what: str, dispatcher: Any) -> Any:
+    """A context in which compiling says so once. A load from the cache does not, nor no `what`."""
+    text = f"Compiling {what}."
+    if dispatcher.stats.cache_path:
+        text += " Later runs will not need to."
+    elif UNSURE in dispatcher.__name__:
+        text += " Every run will, since it calls something other than plain functions."
+    return event.install_listener("numba:compile", _Notice(what and text))
 
 
 @intrinsic

@@ -1,13 +1,33 @@
-"""Numba's compiler, with our lowering in place of its own, and flags settled before typing."""
+"""Numba's compiler, with our lowering in place of its own, and flags settled before typing.
+
+An entry point is compiled in full. A helper is only ever inlined, so it gets no machine code.
+"""
 
 import gc
 from collections import Counter
 from typing import Any
 
+from llvmlite import binding
 from numba.core import compiler, compiler_machinery, ir, ir_utils, typed_passes, untyped_passes
+from numba.core.codegen import JITCodeLibrary
 
 from saddlenet._kernels.compiler.fusion import EntryLower, FusingLower
-from saddlenet._kernels.compiler.inlined import InlinedLibrary
+
+
+class InlinedLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """It overrides private methods of Numba's. Where they have gone, compiling is only slower."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        """Callers link to the whole code. Only its variables, which Numba fills in, are loaded."""
+        self._finalized = True
+        variables = self._get_module_for_linking().global_variables
+        shared = (str(each) for each in variables if each.linkage == binding.Linkage.common)
+        self._final_module = binding.parse_assembly("\n".join(shared))
+        super()._finalize_final_module()
+
 
 register: Any = compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
 

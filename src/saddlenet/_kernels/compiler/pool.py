@@ -4,10 +4,14 @@ Each call of a kernel has a pool of buffers. A buffer counts its users, and goes
 when the last has gone, so a loop reuses a few buffers that stay in the cache. They are cut from
 the stack, and from the heap where that is too small. No two threads share a pool, so counting
 needs none of the atomic instructions that make Numba's own arrays slow.
+
+The pool also notes the next wide sample. Asked of main memory all at once, it would stall the core
+just as reading it does, so each loop over a wide vector asks for a part.
 """
 
 import enum
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -16,7 +20,7 @@ from numba.core.datamodel import default_manager
 from numba.core.runtime.context import NRTContext
 from numba.extending import models, register_model
 
-from saddlenet._kernels.compiler.emit import DOUBLE, INT64, Builder, Value, shared
+from saddlenet._kernels.compiler.emit import DOUBLE, INT64, Builder, Value, prefetch, shared
 
 CELL = INT64.as_pointer()
 HANDLE = ir.ArrayType(CELL, 1)  # a pointer to the pool, told from other arguments by its type
@@ -225,3 +229,24 @@ def _count_too(method: str, change: Any) -> None:
 
 _count_too("incref", _hold)
 _count_too("decref", _release)
+
+
+PACE = 2  # bytes for each entry of a loop, so four loops bring in a sample
+
+
+def want(builder: Builder, start: Value, numbers: int) -> None:
+    address = builder.ptrtoint(start, INT64)
+    builder.store(address, pool_cell(builder, WANTED))
+    builder.store(builder.add(address, INT64(8 * numbers)), pool_cell(builder, WANTED_END))
+
+
+def share_of_loop(builder: Builder, entries: int) -> Callable[[Value], None]:
+    """A function to call in each turn of the loop, with its entry's index."""
+    start, end = (builder.load(pool_cell(builder, cell)) for cell in (WANTED, WANTED_END))
+    pace = builder.select(builder.icmp_unsigned("<", start, end), INT64(PACE), INT64(0))
+
+    def address(index: Value) -> Value:
+        return builder.add(start, builder.mul(index, pace))
+
+    builder.store(address(INT64(entries)), pool_cell(builder, WANTED))
+    return lambda index: prefetch(builder, builder.inttoptr(address(index), DOUBLE.as_pointer()))

@@ -25,8 +25,7 @@ from saddlenet._kernels.compiler.emit import (
     shuffle,
     splat,
 )
-from saddlenet._kernels.compiler.pool import Pooled, PooledModel, Shelf
-from saddlenet._kernels.compiler.prefetch import share_of_loop
+from saddlenet._kernels.compiler.pool import Pooled, PooledModel, Shelf, share_of_loop
 
 REGISTER_LIMIT = 128  # what the registers cannot hold, LLVM keeps on the stack
 

@@ -16,16 +16,20 @@ from numba.extending import infer_getattr, models, register_model
 
 from saddlenet._base.errors import unknown
 from saddlenet._kernels.compiler.cache import inner
-from saddlenet._kernels.compiler.emit import DOUBLE, INT64, Builder, Value, following
-from saddlenet._kernels.compiler.hooks import (
+from saddlenet._kernels.compiler.emit import (
+    DOUBLE,
+    INT64,
+    Builder,
+    Value,
+    following,
     iternext_impl,
     lower_builtin,
     lower_cast,
     lower_getattr,
     lower_setattr,
 )
-from saddlenet._kernels.compiler.indexing import assign
 from saddlenet._kernels.compiler.layout import Slot
+from saddlenet._kernels.compiler.operations import assign
 from saddlenet._kernels.compiler.pool import handle, note_pool
 from saddlenet._kernels.compiler.vectors import Formula, InMemory, Vector, same
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from saddlenet._base.types import Floats
-from saddlenet._kernels.linalg.methods import lowered
+from saddlenet._kernels.seat.methods import lowered
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """Machine code for a packed upper triangle, in tiles of 8 × 8 that stay in registers.
 
 Tiles are counted back from the last row and column, so only the first band of rows can be short,
-and only tiles on the diagonal need masks.
+and only tiles on the diagonal need masks. For a small triangle the masks would cost too much, so
+its products are written out, and stored in the pieces in which they will be loaded.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import combinations_with_replacement
 
 from llvmlite import ir
 from numba.core import cgutils
@@ -24,8 +26,10 @@ from saddlenet._kernels.compiler.emit import (
     splat,
     subtract,
 )
+from saddlenet._kernels.compiler.vectors import InRegisters
 
 TILE = 8
+SMALL = 12  # the largest side of a small triangle
 _LANES, _MASK = ir.VectorType(DOUBLE, TILE), ir.VectorType(ir.IntType(1), TILE)
 _ZEROS = ir.Constant(_LANES, None)
 
@@ -117,6 +121,9 @@ def _change(builder: Builder, op: Callable[..., Value], total: Value, term: Valu
 
 
 def add_outer(side: int, builder: Builder, matrix: Value, weight: Value, h: Value) -> None:
+    if side <= SMALL:
+        return _small_add_outer(side, builder, matrix, weight, h)
+
     def work(band: Band) -> None:
         factors = {i: multiply(builder, weight, band.number(h, i)) for i in band.lanes}
 
@@ -144,6 +151,8 @@ def diagonal(side: int, builder: Builder, matrix: Value, out: Value) -> None:
 
 def times(side: int, builder: Builder, matrix: Value, v: Value, out: Value) -> None:
     """Bands go upward, so that each one's own part of `out` is the first to be written."""
+    if side <= SMALL:
+        return _small_times(side, builder, matrix, v, out)
 
     def work(band: Band) -> None:
         own, along, down = band.load(v, band.top, band.first), {}, _ZEROS
@@ -245,3 +254,43 @@ def solve(side: int, builder: Builder, matrix: Value, b: Value, x: Value) -> Non
     _by_bands(builder, matrix, side, copy)
     _by_bands(builder, matrix, side, down)
     _by_bands(builder, matrix, side, up, upward=True)
+
+
+def _small_add_outer(side: int, builder: Builder, matrix: Value, weight: Value, h: Value) -> None:
+    entries = _joined(builder, _numbers(builder, h, side))
+    scaled, places = multiply(builder, splat(builder, weight, side), entries), _places(side)
+    for start, lanes in InRegisters(len(places)).pieces:
+        rows, columns = zip(*places[start : start + lanes], strict=True)
+        factors = (
+            shuffle(builder, scaled, scaled, rows),
+            shuffle(builder, entries, entries, columns),
+        )
+        place = lanes_at(builder, matrix, INT64(start), lanes)
+        total = add(builder, builder.load(place, align=8), multiply(builder, *factors))
+        builder.store(total, place, align=8)
+
+
+def _small_times(side: int, builder: Builder, matrix: Value, v: Value, out: Value) -> None:
+    given, sums, places = _numbers(builder, v, side), [DOUBLE(-0.0)] * side, _places(side)
+    for (i, j), number in zip(places, _numbers(builder, matrix, len(places)), strict=True):
+        for row, column in dict.fromkeys([(i, j), (j, i)]):
+            sums[row] = add(builder, sums[row], multiply(builder, number, given[column]))
+    for start, lanes in InRegisters(side).pieces:
+        piece = _joined(builder, sums[start : start + lanes])
+        builder.store(piece, lanes_at(builder, out, INT64(start), lanes), align=8)
+
+
+def _places(side: int) -> list[tuple[int, int]]:
+    """The row and the column of each packed number."""
+    return list(combinations_with_replacement(range(side), 2))
+
+
+def _numbers(builder: Builder, pointer: Value, count: int) -> list[Value]:
+    return [builder.load(builder.gep(pointer, [INT64(k)])) for k in range(count)]
+
+
+def _joined(builder: Builder, numbers: Sequence[Value]) -> Value:
+    lanes = splat(builder, numbers[0], len(numbers))
+    for lane, number in enumerate(numbers[1:], 1):
+        lanes = builder.insert_element(lanes, number, INT32(lane))
+    return lanes

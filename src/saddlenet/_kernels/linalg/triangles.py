@@ -7,13 +7,22 @@ from typing import Any
 from numba.core import types
 from numba.extending import register_model
 
-from saddlenet._kernels.compiler.emit import INT64, Builder, Op, Value, add, multiply, shared
-from saddlenet._kernels.compiler.hooks import lower_builtin
+from saddlenet._kernels.compiler.emit import (
+    INT64,
+    Builder,
+    Op,
+    Value,
+    add,
+    lower_builtin,
+    multiply,
+    shared,
+)
 from saddlenet._kernels.compiler.operations import NUMBER, declare, extreme, like
 from saddlenet._kernels.compiler.pool import Pooled, PooledModel
 from saddlenet._kernels.compiler.vectors import Formula, Vector, same
 from saddlenet._kernels.compiler.views import give_members
-from saddlenet._kernels.linalg import small_triangles, symmetric, tiles
+from saddlenet._kernels.linalg import symmetric, tiles
+from saddlenet._kernels.linalg import tiles as small_triangles
 from saddlenet._kernels.linalg.symmetric_methods import METHODS
 
 

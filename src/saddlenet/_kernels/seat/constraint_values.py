@@ -14,8 +14,7 @@ from saddlenet._kernels.compiler.entry import entry_point, open_view
 from saddlenet._kernels.compiler.fingerprint import digest
 from saddlenet._kernels.compiler.layout import ConstraintKind, Slot
 from saddlenet._kernels.compiler.views import Members, view
-from saddlenet._kernels.seat.constraint_layout import pack_constraints
-from saddlenet._kernels.seat.constraints import each_constraint, rows_at
+from saddlenet._kernels.seat.constraints import each_constraint, pack_constraints, rows_at
 
 _POINTS, _GRADIENTS = Slot.PLAYS, Slot.FEATURES  # here they hold the kernels' vectors
 _ARGUMENTS = "(i8, i8, i8, i8[::1], b1[::1], f8[:, :, ::1])"

@@ -9,10 +9,10 @@ import numpy as np
 
 from saddlenet._base.types import Floats
 from saddlenet._kernels.compiler.cache import outer
+from saddlenet._kernels.compiler.emit import intrinsic
 from saddlenet._kernels.compiler.entry import entry_point, open_view
-from saddlenet._kernels.compiler.hooks import intrinsic
-from saddlenet._kernels.compiler.indexing import Matrix
 from saddlenet._kernels.compiler.layout import Layout
+from saddlenet._kernels.compiler.operations import Matrix
 from saddlenet._kernels.seat.seat import loss_view
 from saddlenet._losses import Loss
 

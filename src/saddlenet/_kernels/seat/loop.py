@@ -20,8 +20,7 @@ from saddlenet._kernels.compiler.entry import (
     yield_core,
 )
 from saddlenet._kernels.compiler.layout import Blueprint
-from saddlenet._kernels.linalg.methods import escaped
-from saddlenet._kernels.seat.draws import IN_COMBINE, IN_SEND
+from saddlenet._kernels.seat.methods import IN_COMBINE, IN_SEND, escaped
 from saddlenet._kernels.seat.seat import seat_view
 
 SPINS = 2000  # about a microsecond; after that a waiting thread gives its core away

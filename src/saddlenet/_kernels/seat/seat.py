@@ -7,18 +7,17 @@ from numba.core import cgutils, types
 
 from saddlenet._kernels.compiler.emit import DOUBLE, INT32, INT64, Value, prefetch
 from saddlenet._kernels.compiler.fingerprint import digest
-from saddlenet._kernels.compiler.indexing import Matrix
 from saddlenet._kernels.compiler.layout import Blueprint, Layout, Slot
-from saddlenet._kernels.compiler.prefetch import want
+from saddlenet._kernels.compiler.operations import Matrix
+from saddlenet._kernels.compiler.pool import want
 from saddlenet._kernels.compiler.vectors import Formula, InRegisters, Vector, same
 from saddlenet._kernels.compiler.views import Frame, Member, Members, View, each, nested, view
-from saddlenet._kernels.linalg import methods
-from saddlenet._kernels.linalg.ranks import Ranking
-from saddlenet._kernels.seat import draws, places
+from saddlenet._kernels.linalg.ranking import Ranking
+from saddlenet._kernels.seat import methods, places
+from saddlenet._kernels.seat import methods as draws
 from saddlenet._kernels.seat.constraints import each_constraint
-from saddlenet._kernels.seat.delivery import deliver
-from saddlenet._kernels.seat.members import Locate, fields_of, flag, methods_of
-from saddlenet._kernels.seat.mixing import mixed_member
+from saddlenet._kernels.seat.messages import deliver, mixed_member
+from saddlenet._kernels.seat.places import Locate, fields_of, flag, methods_of
 
 AHEAD = 512  # numbers: samples come from main memory, and are asked for this early
 
