@@ -6,7 +6,7 @@ round and the same number of links, and no message is lost.
 
 import numpy as np
 
-from saddlenet._algorithms import prior
+from saddlenet._algorithms import regularisers as prior
 from saddlenet._algorithms.curvature import NOISE_MEMORY, TINY
 from saddlenet._algorithms.gossip import OPENING
 from saddlenet._engine.program import build_program

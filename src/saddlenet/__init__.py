@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from saddlenet._algorithms.base import MATRIX, SCALAR, SILENCE, SYMMETRIC, VECTOR, Algorithm
     from saddlenet._algorithms.central_rls import CentralRls
     from saddlenet._algorithms.coin_betting import CoinBetting
+    from saddlenet._algorithms.conditional_gradient import DOcg
     from saddlenet._algorithms.constrained_saddle_point import ConstrainedSaddlePoint
     from saddlenet._algorithms.damped_saddle_point import DampedSaddlePoint
     from saddlenet._algorithms.daol import Daol
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from saddlenet._bounds import Bounds, bounds
     from saddlenet._checks.algorithm import check_algorithm
     from saddlenet._checks.loss import check_loss
-    from saddlenet._domains import Ball, Box, Domain, L1Ball, Reals, Simplex
+    from saddlenet._domains import Ball, Box, Domain, L1Ball, NuclearBall, Reals, Simplex
     from saddlenet._domains.constraints import Constraint, Linear
     from saddlenet._engine.faults import Faults
     from saddlenet._experiments.compare import Comparison, compare
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
     from saddlenet._live.agent import Agent
     from saddlenet._live.deploy.folders import deploy
     from saddlenet._live.survey import status
-    from saddlenet._losses import Hinge, Huber, Logistic, Loss, Squared
+    from saddlenet._losses import Hinge, Huber, Logistic, Loss, Objective, Softmax, Squared
     from saddlenet._networks import Network
     from saddlenet._runs.outputs import load, save
     from saddlenet._session.learner import Learner
@@ -73,8 +74,8 @@ _HOMES = {
     "_streams.adversaries": ["Adversary"],
     "_networks": ["Network"],
     "_base.errors": ["InputError", "RunError", "SaddlenetWarning"],
-    "_losses": ["Loss", "Squared", "Logistic", "Hinge", "Huber"],
-    "_domains": ["Domain", "Reals", "Ball", "Box", "Simplex", "L1Ball"],
+    "_losses": ["Objective", "Loss", "Squared", "Logistic", "Softmax", "Hinge", "Huber"],
+    "_domains": ["Domain", "Reals", "Ball", "Box", "Simplex", "L1Ball", "NuclearBall"],
     "_domains.constraints": ["Constraint", "Linear"],
     "_algorithms.base": ["Algorithm", "SCALAR", "VECTOR", "MATRIX", "SYMMETRIC", "SILENCE"],
     "_algorithms": [
@@ -94,6 +95,7 @@ _HOMES = {
         "Bandit",
         "PushSum",
         "AdFtgl",
+        "DOcg",
         "ClippedGossip",
         "TrimmedMean",
         "Alone",

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 import saddlenet as sn
 from saddlenet._algorithms import adaptive_saddle_point
-from saddlenet._algorithms.wall import nearest
+from saddlenet._algorithms.regularisers import nearest
 from saddlenet._session.problem import pose
 from saddlenet._session.session import Session
 

@@ -6,6 +6,7 @@ from saddlenet._algorithms.bandit import Bandit
 from saddlenet._algorithms.base import Algorithm
 from saddlenet._algorithms.central_rls import CentralRls
 from saddlenet._algorithms.coin_betting import CoinBetting
+from saddlenet._algorithms.conditional_gradient import DOcg
 from saddlenet._algorithms.constrained_saddle_point import ConstrainedSaddlePoint
 from saddlenet._algorithms.damped_saddle_point import DampedSaddlePoint
 from saddlenet._algorithms.daol import Daol
@@ -44,6 +45,7 @@ ALGORITHMS: dict[str, type[Algorithm]] = {
         Bandit,
         PushSum,
         AdFtgl,
+        DOcg,
         ClippedGossip,
         TrimmedMean,
         Alone,

@@ -5,36 +5,40 @@ from typing import Any
 import numpy as np
 
 from saddlenet._algorithms.base import SCALAR, SILENCE, SYMMETRIC, VECTOR, Algorithm, Seat
-from saddlenet._algorithms.curvature import TINY, absorb, fade
-from saddlenet._algorithms.gossip import OPENING, gossip
-from saddlenet._algorithms.news import answer, speaks
-from saddlenet._algorithms.prior import caution_for, ridge
+from saddlenet._algorithms.curvature import TINY, absorb, expansion_constants, fade, fading_power
+from saddlenet._algorithms.gossip import OPENING, answer, gossip, speaks
+from saddlenet._algorithms.regularisers import (
+    caution_for,
+    nearest,
+    ridge,
+    split_constants,
+    step_split,
+)
 from saddlenet._algorithms.setting import Setting
-from saddlenet._algorithms.wall import meet_wall, nearest, wall_constants
 from saddlenet._base.types import Floats
 from saddlenet._kernels.linalg.symmetric import (
     add_to,
     blend,
     diagonal,
-    factor,
     scratch,
     solve,
     times,
 )
-from saddlenet._losses import Squared
+from saddlenet._losses import Softmax, Squared
 
 SUGGESTED_FORGETTING = 0.01
 MAX_FULL_DIMENSION = 256  # above this p, only the diagonal of the curvature is kept
 
 _TOLD = {
     "model": VECTOR,  # v
-    "gram": SYMMETRIC.diagonal_unless("coupled"),  # M
+    "gram": SYMMETRIC.diagonal_unless("coupled").shared_by_rows("stacked"),  # M
     "moment": VECTOR.when("coupled").in_packets("left out"),  # m
     # Gossiped running means of Σw, Σw·max(h²) and Σg², in the terms of curvature.py.
     "mass": SCALAR,
     "peak": SCALAR,
     "noise": SCALAR,
     "since": SCALAR,  # the round of the network's first sample; 0 before any news of it
+    "mean_rate": SCALAR.when("_shrinks"),  # a mean agent's samples in a round
 }
 
 
@@ -73,23 +77,32 @@ class AdaptiveSaddlePoint(Algorithm):
         "clock": SCALAR,  # the last round that the agent took part in
         # Its own quadratic, A and b, and a mean round's samples. For a loss that it has to
         # expand: a mean round's Σu and Σu|z − y|, where u is a sample's slope over its error.
-        "hessian": SYMMETRIC.diagonal_unless("full"),
+        "hessian": SYMMETRIC.diagonal_unless("full").shared_by_rows("stacked"),
         "linear": VECTOR,
         "rate": SCALAR,
         "pull": SCALAR.when("expanded"),
         "error": SCALAR.when("expanded"),
+        # For any objective: where it was expanded on average, how much the expansions say that
+        # the slope changes from there, and by how much they miss.
+        "past": VECTOR.when("general"),
+        **dict.fromkeys(("foreseen", "missed"), SCALAR.when("general")),
         # The ridge's centre, each column's least mean square so far, and the last ridge.
         "centre": VECTOR,
         "least": VECTOR,
         "prior": VECTOR,
         "fresh": SCALAR,  # the share of the mass that has come since the last solve
-        **dict.fromkeys(("wall_anchor", "wall_price", "wall_penalty"), VECTOR.when("bounded")),
+        **dict.fromkeys(("feasible", "split_price", "split_penalty"), VECTOR.when("bounded")),
         **dict.fromkeys(("unsaid", "due", "spoke"), SCALAR.when("sparing")),
     }
-    message = {**_TOLD, "quiet": SILENCE.when("sparing")}
+    message = {**_TOLD, "split_price": VECTOR.when("_shrinks"), "quiet": SILENCE.when("sparing")}
     link_state = {"price": VECTOR, "trust": SCALAR}
     link_message = {"price": VECTOR.in_packets("in full")}
-    implied = {"compressed": False}
+    implied = {"compressed": False, "stacked": False, "general": False}
+    _stored_as = {
+        "feasible": "wall_anchor",
+        "split_price": "wall_price",
+        "split_penalty": "wall_penalty",
+    }
 
     forgetting: float = 0.0
     news: float = 0.0
@@ -101,7 +114,8 @@ class AdaptiveSaddlePoint(Algorithm):
     def constants(self, setting: Setting) -> dict[str, Any]:
         network = setting.network
         low, high = network.laplacian_range if network.links else (1.0, 1.0)
-        full = setting.dimension <= MAX_FULL_DIMENSION
+        side = setting.columns if isinstance(setting.loss, Softmax) else setting.dimension
+        full = side <= MAX_FULL_DIMENSION
         return {
             "forgetting": float(self.forgetting),
             "news": float(self.news),
@@ -112,7 +126,8 @@ class AdaptiveSaddlePoint(Algorithm):
             "stride": 2.0 if setting.loss.slope_bound() else 1.0,  # a long step costs it less
             "expanded": type(setting.loss) is not Squared,
             **graph_constants(network.agents, network.links / network.agents, (low * high) ** -0.5),
-            **wall_constants(setting.domain, setting.dimension),
+            **split_constants(setting),
+            **expansion_constants(setting),
         }
 
     @staticmethod
@@ -139,7 +154,7 @@ class AdaptiveSaddlePoint(Algorithm):
             if lapse < 1.0:
                 link.price = lapse * link.price
         if me.bounded:
-            me.wall_price, me.wall_penalty = lapse * me.wall_price, lapse * me.wall_penalty
+            me.split_price, me.split_penalty = lapse * me.split_price, lapse * me.split_penalty
         if me.sparing:
             me.unsaid += min(grown, share * me.count / (me.rate + TINY))
             me.sent.quiet = quiet = not speaks(me)
@@ -150,6 +165,8 @@ class AdaptiveSaddlePoint(Algorithm):
         blend(me.sent.gram, 1.0, me.gram, 0.0, me.gram)
         if me.coupled:
             me.sent.moment = me.moment
+        if me._shrinks:
+            me.sent.split_price, me.sent.mean_rate = me.split_price, me.mean_rate
         for link in me.links:
             link.sent.price = link.price
 
@@ -176,7 +193,9 @@ def graph_constants(agents: int, degree: float, slowness: float) -> dict[str, fl
 def _kept(me: Seat, then: float) -> float:
     """The weight that the samples up to round `then` have now."""
     kept = then / me.round
-    if me.expanded:
+    if me.general:
+        kept **= fading_power(me)
+    elif me.expanded:
         kept *= kept * kept * kept  # the first expansions were made at poor models, so they fade
     if me.forgetting > 0.0:
         rounds = me.round - then
@@ -218,9 +237,12 @@ def _learn(me: Seat) -> None:
         moved = sizes @ ((solved - model) * (solved - model)) * window * me.agents * me.mass
         me.unsaid += max(heard_share, 0.0) + min(moved / (me.noise + TINY), 0.2 * me.news)
     if me.bounded:
-        solved = meet_wall(me, sizes + prior)
-    play = solved if opening else _toward_neighbours(me, solved, mass)
-    me.x = nearest(me, play, sizes + prior) if me.bounded else play
+        solved = step_split(me, sizes + prior)
+    if me._shrinks:  # a step toward the neighbours would undo its zeros
+        me.x = solved
+    else:
+        play = solved if opening else _toward_neighbours(me, solved, mass)
+        me.x = nearest(me, play, sizes + prior) if me.bounded else play
 
 
 def _step_with_prices(me: Seat, system: Any, own: Any, moment: Floats, mass: float) -> Floats:
@@ -250,15 +272,14 @@ def _step_with_prices(me: Seat, system: Any, own: Any, moment: Floats, mass: flo
 
 
 def _minimise(me: Seat, system: Any, extra: Floats, pull: Floats) -> Floats:
-    """Solve (system + diag(extra)) v = pull, with the ridge's centre, the L2 term and the wall."""
+    """Solve (system + diag(extra)) v = pull, with the ridge's centre, the L2 term and the split."""
     pull = pull + me.prior * me.centre
     if me.regularised:
         extra = extra + me.rate * me.ridge
     if me.bounded:
-        extra = extra + me.wall_penalty
-        pull = pull + me.wall_penalty * me.wall_anchor - me.wall_price
-    factor(system, extra)
-    return solve(system, pull)
+        extra = extra + me.split_penalty
+        pull = pull + me.split_penalty * me.feasible - me.split_price
+    return solve(system, extra, pull)
 
 
 def _toward_neighbours(me: Seat, model: Floats, mass: float) -> Floats:

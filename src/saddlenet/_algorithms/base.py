@@ -26,6 +26,7 @@ class Field:
     only_if: str | None = None
     whole_if: str | None = None
     packing: Packing = "compressed"
+    shared_if: str | None = None
 
     def when(self, flag: str) -> "Field":
         """This field, taking room only where the constant `flag` is True."""
@@ -34,6 +35,10 @@ class Field:
     def diagonal_unless(self, flag: str) -> "Field":
         """This symmetric matrix, kept as its diagonal alone where the constant `flag` is False."""
         return replace(self, whole_if=flag)
+
+    def shared_by_rows(self, flag: str) -> "Field":
+        """This symmetric matrix, of a sample's size and for each row of x, where `flag` is True."""
+        return replace(self, shared_if=flag)
 
     def in_packets(self, packing: Packing) -> "Field":
         """How it travels under `compress`. What is "left out" goes in whole messages only."""
@@ -95,6 +100,7 @@ class Algorithm(Component):
     one_way: ClassVar[bool] = False
     # Constants that hold unless `constants` gives them, so that older stored runs go on.
     implied: ClassVar[dict[str, Any]] = {}
+    _stored_as: ClassVar[dict[str, str]] = {}  # fields whose name in a checkpoint is another
     schedules: ClassVar[tuple[str, ...]] = ()  # the values of `schedule`, which tuning tries
 
     def __init_subclass__(cls) -> None:

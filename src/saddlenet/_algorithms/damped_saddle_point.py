@@ -62,6 +62,8 @@ class DampedSaddlePoint(Stepped):
         if setting.network.changing:
             rate = min(rate, CHANGING_RATE)
         careful = {"price_rate": rate} if rate < 1.0 else {}
+        if self.lazy and setting.loss.l1:  # v would not remember what a prox took from x
+            careful["_proximal"] = False
         return super().constants(setting) | {"repairs": setting.lossy} | careful
 
     @staticmethod
@@ -79,7 +81,7 @@ class DampedSaddlePoint(Stepped):
     def combine(me: Seat) -> None:
         psi, slow = me.sent.psi, me.price_rate * slowing(me)
         v = 0.5 * (psi + me.mixed.psi)
-        me.x = me.project(v)
+        me.x = me.prox(v, me.step / slowing(me))
         if me.lazy:
             me.v = v
         if me.repairs:

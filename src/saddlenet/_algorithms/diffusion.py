@@ -67,10 +67,10 @@ class Diffusion(Stepped):
     @staticmethod
     def combine(me: Seat) -> None:
         if not me.triggered:
-            me.x = me.project(me.mixed.psi)
+            me.x = me.prox(me.mixed.psi, me.step / slowing(me))
             return
         total = np.zeros_like(me.x)
         for link in me.links:
             if link.age < me.round:  # it has heard from that neighbour
                 total = total + link.weight * (link.heard.psi - me.told)
-        me.x = me.project(me.psi + total)
+        me.x = me.prox(me.psi + total, me.step / slowing(me))

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from saddlenet._algorithms.base import VECTOR, Seat
+from saddlenet._algorithms.base import SCALAR, VECTOR, Seat
 from saddlenet._algorithms.setting import Setting
 from saddlenet._algorithms.steps import (
     Stepped,
@@ -13,6 +13,7 @@ from saddlenet._algorithms.steps import (
     stiffness,
     unit_step,
 )
+from saddlenet._kernels.seat.methods import prox_for
 
 
 class DualAveraging(Stepped):
@@ -21,7 +22,8 @@ class DualAveraging(Stepped):
         z ← Wz + g,   x = P_X(x_1 − a_t z)
 
     The proximal function is ½‖x − x_1‖². By default a_t falls as 1/√t from a scale that follows
-    the columns' size, and is capped while it would overshoot.
+    the columns' size, and is capped while it would overshoot. An L1 term stays out of z, and
+    enters each play whole, as in Xiao's regularised dual averaging (2010).
 
     Args:
         step: a constant a.
@@ -38,8 +40,8 @@ class DualAveraging(Stepped):
     """
 
     name = "dual-averaging"
-    state = {"z": VECTOR, "origin": VECTOR}
-    message = {"z": VECTOR}
+    state = {"z": VECTOR, "origin": VECTOR, "seen": SCALAR.when("_shrinks")}
+    message = {"z": VECTOR, "seen": SCALAR.when("_shrinks")}  # the samples that z sums
 
     scale: float | None = None
 
@@ -66,10 +68,14 @@ class DualAveraging(Stepped):
     @staticmethod
     def send(me: Seat) -> None:
         me.sent.z = me.z
+        if me._shrinks:
+            me.sent.seen = me.seen
 
     @staticmethod
     def combine(me: Seat) -> None:
         a = min(me.cap, me.scale / slowing(me))
         # The gradient was taken before mixing, which keeps only own_weight of this agent's z.
         me.z = me.mixed.z + guarded_gradient(me, a / max(me.own_weight, 0.01))
-        me.x = me.project(me.origin - a * me.z)
+        if me._shrinks:
+            me.seen = me.mixed.seen + me.count
+        me.x = prox_for(me, me.origin - a * me.z, a * me.seen if me._shrinks else 0.0)

@@ -31,7 +31,7 @@ class Alone(Stepped):
     @staticmethod
     def combine(me: Seat) -> None:
         step = me.step / slowing(me)
-        me.x = me.project(me.x - step * guarded_gradient(me, step))
+        me.x = me.prox(me.x - step * guarded_gradient(me, step), step)
 
 
 class Central(Stepped):
@@ -62,4 +62,4 @@ class Central(Stepped):
     @staticmethod
     def combine(me: Seat) -> None:
         step = me.step / slowing(me) / me.agents
-        me.x = me.project(me.x - step * guarded_gradient(me, step))
+        me.x = me.prox(me.x - step * guarded_gradient(me, step), step)

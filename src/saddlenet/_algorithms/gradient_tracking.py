@@ -37,4 +37,4 @@ class GradientTracking(Stepped):
     @staticmethod
     def combine(me: Seat) -> None:
         me.correction = me.correction + me.mixed.d - me.sent.d
-        me.x = me.project(me.mixed.psi)
+        me.x = me.prox(me.mixed.psi, me.step / slowing(me))

@@ -27,9 +27,10 @@ class LeastSquares(Algorithm):
         self.require_positive("ridge")
 
     def constants(self, setting: Setting) -> dict[str, Any]:
-        if type(setting.loss) is not Squared:
+        if type(setting.loss) is not Squared or setting.loss.l1:
+            wrong = "with no l1" if type(setting.loss) is Squared else f"not {setting.loss.name}"
             raise InputError(
-                f"{self.name} needs the squared loss, not {setting.loss.name}. "
+                f"{self.name} needs the squared loss, {wrong}. "
                 "adaptive-saddle-point and central serve every loss."
             )
         p, remedy = setting.dimension, f"{self.name} keeps p² numbers: choose another algorithm."

@@ -59,4 +59,4 @@ class Proximity(Stepped):
                 link.price = max(0.0, (1.0 - step * step * me.decay) * link.price + step * excess)
         if me.guarded:  # no further than half way to the neighbours
             pull = pull / max(1.0, 4.0 * step * prices)
-        me.x = me.project(x - step * (guarded_gradient(me, step) + pull))
+        me.x = me.prox(x - step * (guarded_gradient(me, step) + pull), step)

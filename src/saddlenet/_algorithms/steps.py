@@ -7,6 +7,9 @@ from typing import Any, ClassVar
 from saddlenet._algorithms.base import POWERS, Algorithm, Seat
 from saddlenet._algorithms.setting import Setting
 from saddlenet._base.types import Floats
+from saddlenet._kernels.seat.methods import plus_subgradient
+
+MOST_CUT = 1e12  # so that a gradient which overflows beyond the step still leaves a step
 
 
 class Scheduled(Algorithm):
@@ -54,7 +57,7 @@ def stiffness(setting: Setting) -> float:
 
 
 def unit_step(setting: Setting) -> float:
-    return min(1.0, setting.dimension / setting.feature_energy)
+    return min(1.0, setting.columns / setting.feature_energy)
 
 
 def safe_step(setting: Setting) -> float:
@@ -75,9 +78,15 @@ def guarded_gradient(me: Seat, step: float) -> Floats:
     total: Floats = me.count * me.ridge * x
     if me.regularised:
         total = total / max(1.0, 2.0 * reach * me.loss.l2)
+    total = plus_subgradient(me, total, x)
     for sample in me.samples:
         h = sample.features
-        slope = me.loss.slope(h @ x, sample.target)
-        overshoot = reach * me.stiffness * (h @ h)
-        total = total + (slope / overshoot if overshoot > 1.0 else slope) * h
+        if me._linear:
+            slope = me.loss.slope(h @ x, sample.target)
+            overshoot = reach * me.stiffness * (h @ h)
+            total = total + (slope / overshoot if overshoot > 1.0 else slope) * h
+        else:
+            g = me.loss.gradient(x, h, sample.target)
+            overshoot = 1.0 - (me.loss.gradient(x - reach * g, h, sample.target) @ g) / (g @ g)
+            total = total + (1.0 / min(overshoot, MOST_CUT) if overshoot > 1.0 else 1.0) * g
     return total

@@ -21,6 +21,7 @@ class Component:
     """Something that a spec string names. A subclass's annotated attributes are its parameters."""
 
     name: ClassVar[str]
+    _uncompiled: ClassVar[tuple[str, ...]] = ()  # methods that only Python calls
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -51,7 +52,7 @@ class Component:
         changed = [
             f"{field.name}={_format(value)}"
             for field in dataclasses.fields(self)
-            if (value := getattr(self, field.name)) != field.default
+            if (value := _plain(getattr(self, field.name))) != _plain(field.default)
         ]
         return f"{head}:{','.join(changed)}" if changed else head
 
@@ -72,9 +73,11 @@ class Component:
 C = TypeVar("C", bound=Component)
 
 
-def parse(spec: "str | C | type[C]", base: type[C], known: Mapping[str, type[C]]) -> C:
+def parse(
+    spec: "str | C | type[C]", base: type[C], known: Mapping[str, type[C]], what: str = ""
+) -> C:
     """The object for `name[:key=value,...]` or for a user's `module:Class[:key=value,...]`."""
-    what = base.__name__.lower()
+    what = what or base.__name__.lower()
     if isinstance(spec, base):
         return spec
     if isinstance(spec, type) and issubclass(spec, base):
@@ -148,6 +151,11 @@ def number_or_text(text: str) -> Any:
         except ValueError:
             continue
     return text
+
+
+def _plain(value: Any) -> Any:
+    """An array as tuples, which compare as one value."""
+    return tuple(map(_plain, value)) if getattr(value, "ndim", 0) else value
 
 
 def _format(value: Any) -> str:

@@ -2,11 +2,23 @@
 
 from saddlenet._base.specs import parse
 from saddlenet._domains.base import Domain
-from saddlenet._domains.standard import Ball, Box, L1Ball, Reals, Simplex
+from saddlenet._domains.standard import Ball, Box, L1Ball, NuclearBall, Reals, Simplex
 
-__all__ = ["DOMAINS", "Ball", "Box", "Domain", "L1Ball", "Reals", "Simplex", "as_domain"]
+__all__ = [
+    "DOMAINS",
+    "Ball",
+    "Box",
+    "Domain",
+    "L1Ball",
+    "NuclearBall",
+    "Reals",
+    "Simplex",
+    "as_domain",
+]
 
-DOMAINS: dict[str, type[Domain]] = {kind.name: kind for kind in (Reals, Ball, Box, Simplex, L1Ball)}
+DOMAINS: dict[str, type[Domain]] = {
+    kind.name: kind for kind in (Reals, Ball, Box, Simplex, L1Ball, NuclearBall)
+}
 
 
 def as_domain(spec: str | Domain | None) -> Domain:

@@ -89,7 +89,10 @@ class Memory:
             ("inbox", plan.message, self.inbox),
             ("link_inbox", plan.link_message, self.link_inbox),
         ):
-            arrays |= {f"{group}.{name}": rows[:, span] for name, span in layout.spans.items()}
+            for name, span in layout.spans.items():
+                arrays[f"{group}.{self.program.algorithm._stored_as.get(name, name)}"] = rows[
+                    :, span
+                ]
         return arrays
 
     def restore(self, stored: Mapping[str, Any]) -> None:

@@ -11,11 +11,10 @@ from saddlenet._base.types import Floats
 from saddlenet._domains.constraints import plain_calls
 from saddlenet._engine.memory import Memory, hear
 from saddlenet._kernels.compiler.layout import Layout
-from saddlenet._kernels.linalg import symmetric_methods
 from saddlenet._kernels.linalg.ranking import PlainRanking
-from saddlenet._kernels.linalg.symmetric import Packed
+from saddlenet._kernels.linalg.symmetric import METHODS, Packed
 from saddlenet._kernels.seat import methods
-from saddlenet._kernels.seat import methods as draws
+from saddlenet._losses.base import PlainLoss
 
 
 class _Matrix:
@@ -39,7 +38,7 @@ class _Matrix:
 
 class _Symmetric(Packed):
     def __getattr__(self, name: str) -> Any:
-        return _method(self, "symmetric matrix", symmetric_methods.METHODS, name)
+        return _method(self, "symmetric matrix", METHODS, name)
 
 
 def _method(owner: object, role: str, known: Mapping[str, Any], name: str) -> Any:
@@ -62,7 +61,7 @@ class _View:
             raise AttributeError(str(unknown(f"{self._role} attribute", name, dir(self))))
         entries, part = self._row[self._layout.spans[name]], self._layout.named[name]
         if part.side:
-            return _Symmetric(entries, part.side)
+            return _Symmetric(entries, part.side, part.repeats)
         if len(part.shape) == 2:
             return _Matrix(entries.reshape(part.shape))
         return entries.copy() if part.shape else entries[0]
@@ -76,7 +75,7 @@ class _View:
 
 class _Random(SimpleNamespace):
     def __getattr__(self, name: str) -> Any:
-        return _method(self, "me.random", draws.METHODS, name)
+        return _method(self, "me.random", methods.DRAWS, name)
 
     @property
     def _row(self) -> Floats:
@@ -89,6 +88,7 @@ class PlainLoop:
     def __init__(self, block: Memory, mark_diverged: Callable[[int], None]) -> None:
         self.mark_diverged = mark_diverged
         self.block, self.plan = block, block.program.blueprint
+        self.loss = PlainLoss(block.program.loss)
         self.heard = Layout(self.plan.message.parts + self.plan.link_message.parts)
 
     def __call__(
@@ -144,10 +144,11 @@ class PlainLoop:
             _agent=block.wiring.first_agent + agent,
             _round=round_,
             _exchange=block.exchange,
-            _drawn=draws.IN_COMBINE if combines else draws.IN_SEND,
+            _drawn=methods.IN_COMBINE if combines else methods.IN_SEND,
             _dimension=p,
         )
         extras = {
+            "agent": block.wiring.first_agent + agent,
             "round": round_,
             "degree": len(links),
             "count": len(samples),
@@ -156,17 +157,15 @@ class PlainLoop:
             "samples": samples,
             "sent": _View("me.sent", plan.message, sent, {}),
             "mixed": _View("me.mixed", plan.message, mixed, {}),
-            "loss": program.loss,
+            "loss": self.loss,
             "domain": program.domain,
             "constraints": self._constraints(agent, round_),
-            "gradient": MethodType(methods.gradient, seat),
-            "project": MethodType(methods.project, seat),
-            "loss_at": MethodType(methods.loss_at, seat),
+            **{name: MethodType(method, seat) for name, method in methods.ON_ME.items()},
             "random": random,
             "ranking": lambda: PlainRanking(len(links) + 1, (p,)),
             "number_ranking": lambda: PlainRanking(len(links) + 1, ()),
             "_samples": samples,
-            "_loss": program.loss,
+            "_loss": self.loss,
         }
         hidden = methods.BEYOND_VALUES if program.algorithm.values_only else ()
         for name in (*hidden, *plan.state.spans):  # a declared name comes before the seat's own

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,16 +14,17 @@ from saddlenet._algorithms import as_algorithm
 from saddlenet._algorithms.base import VECTOR, Algorithm, Field
 from saddlenet._algorithms.setting import Setting
 from saddlenet._base.errors import InputError, require_count
+from saddlenet._base.limits import MAX_FEATURES, require_within
 from saddlenet._base.types import Floats
 from saddlenet._domains import Domain, as_domain
 from saddlenet._domains.constraints import Constraints
 from saddlenet._engine.compression import Compression
 from saddlenet._engine.faults import Faults
 from saddlenet._engine.wiring import require_one_way
-from saddlenet._kernels.compiler.fingerprint import warn_of_unseeded_draws
-from saddlenet._kernels.compiler.layout import Blueprint, ConstraintKind, Layout, Part, Slot
+from saddlenet._kernels.compiler.fingerprint import names_in_steps, warn_of_unseeded_draws
+from saddlenet._kernels.compiler.layout import Blueprint, Layout, Part, Slot
 from saddlenet._kernels.seat.constraints import pack_constraints
-from saddlenet._losses import Loss, as_loss
+from saddlenet._losses import Loss, Objective, Softmax, as_loss
 from saddlenet._networks import Network
 from saddlenet._streams.arrays import as_floats
 from saddlenet._streams.chunk import Chunk
@@ -38,14 +39,19 @@ _LINK_NAMES = frozenset(("sender", "weight", "arrived", "age", "sent", "heard"))
 @dataclass(frozen=True)
 class Program:
     algorithm: Algorithm
-    loss: Loss
+    loss: Objective
     domain: Domain
     constants: Mapping[str, Any]  # from Algorithm.constants, frozen for the life of the run
-    dimension: int
+    columns: int  # a sample's features
     intercept: bool = False
     lossy: bool = False
     sparse: bool = False
     constraints: Constraints | None = dataclasses.field(default=None, kw_only=True)
+
+    @cached_property
+    def dimension(self) -> int:
+        """The length of x."""
+        return int(self.loss.dimension(self.columns))
 
     @property
     def compiled(self) -> bool:
@@ -70,12 +76,19 @@ class Program:
 
     @cached_property
     def seat_constants(self) -> dict[str, Any]:
-        ridge = self.loss.ridge(self.dimension, self.intercept)
-        own = {**self._parameters, **self.algorithm.implied, **self.constants}
+        loss, shape = self.loss, (self.columns, self.intercept)
+        terms = {
+            "_linear": isinstance(loss, Loss),
+            "_shrinks": loss.l1 > 0,
+            "_lasso": loss.lasso(*shape),
+            # Otherwise the L1 term's subgradient is part of the gradient.
+            "_proximal": bool({"prox", "prox_for"} & names_in_steps(type(self.algorithm))),
+        }
+        own = {**terms, **self._parameters, **self.algorithm.implied, **self.constants}
         own |= self.algorithm._slowing
         if self.algorithm._counts_exchanges():
             own["exchange"] = 0
-        return own | {"ridge": ridge, "regularised": self.loss.l2 > 0}
+        return own | {"ridge": loss.ridge(*shape), "regularised": loss.l2 > 0}
 
     @property
     def _parameters(self) -> dict[str, Any]:
@@ -87,32 +100,30 @@ class Program:
             name: value
             for name, value in self.algorithm.parameters.items()
             if name not in _SEAT_NAMES and name not in kind.state
-            if not isinstance(value, tuple | list | np.ndarray) or _is_vector(value, self.dimension)
+            if not isinstance(value, tuple | list | np.ndarray) or _is_numeric(value)
         }
 
     @cached_property
     def blueprint(self) -> Blueprint:
-        p, name = self.dimension, self.algorithm.name
+        name = self.algorithm.name
         if clash := _SEAT_NAMES.intersection(self.constants):
             raise InputError(f"{name}: me.{min(clash)} is taken. Give the constant another name.")
-        kinds: list[Any] = [type(self.algorithm), type(self.loss), type(self.domain)]
-        return _blueprint(
-            kinds[0],
-            Layout.of_values(self.seat_constants, p, name),
-            kinds[1],
-            Layout.of_values(self.loss.parameters, p, self.loss.name),
-            kinds[2],
-            Layout.of_values(self.domain.parameters, p, self.domain.name),
-            p,
-            self.lossy,
-            self.sparse,
-            len(self.constraints.each) if self.constraints else 0,
-            pack_constraints(self.constraints).kinds if self._packs_constraints else (),
+        plan = Blueprint(
+            loss_class=type(self.loss),
+            loss=Layout.of_values(self.loss.parameters, self.loss.name),
+            dimension=self.dimension,
+            columns=self.columns,
+            domain_class=type(self.domain),
+            domain=Layout.of_values(self.domain.parameters, self.domain.name),
+            algorithm_class=type(self.algorithm),
+            constants=Layout.of_values(self.seat_constants, name),
+            lossy=self.lossy,
+            sparse=self.sparse,
+            constraints=len(self.constraints.each) if self.constraints else 0,
         )
-
-    @property
-    def _packs_constraints(self) -> bool:
-        return self.constraints is not None and self.compiled
+        if self.constraints and self.compiled:
+            plan = replace(plan, constraint_kinds=pack_constraints(self.constraints).kinds)
+        return _with_fields(plan)
 
     def projected(self, points: Floats) -> Floats:
         """P_X of a point, or of each row."""
@@ -157,16 +168,18 @@ class Program:
         return sum(layout.width - layout.silent for layout in layouts)
 
 
-def _is_vector(values: Any, dimension: int) -> bool:
-    sized = len(values) == dimension if getattr(values, "ndim", 1) else False
-    return sized and all(isinstance(value, numbers.Real) for value in values)
+def _is_numeric(values: object) -> bool:
+    entries = np.array(values, object)
+    return entries.ndim * entries.size > 0 and all(
+        isinstance(v, numbers.Real) for v in entries.flat
+    )
 
 
 def build_program(
     algorithm: str | Algorithm | None,
-    loss: str | Loss,
+    loss: str | Objective,
     domain: str | Domain | None,
-    dimension: int,
+    columns: int,
     *,
     network: Network | None = None,
     constants: Mapping[str, Any] | None = None,
@@ -180,53 +193,59 @@ def build_program(
     opening: Callable[[], Chunk | None] = lambda: None,
 ) -> Program:
     """The constants are worked out for `network`, unless a checkpoint or a config has them."""
-    parts = as_algorithm(algorithm), as_loss(loss), as_domain(domain)
-    warn_of_unseeded_draws(type(parts[0]))
+    algorithm, loss = as_algorithm(algorithm), as_loss(loss)
+    dimension = model_length(loss, columns)
+    domain = as_domain(domain).sized(dimension, loss.classes if isinstance(loss, Softmax) else None)
+    warn_of_unseeded_draws(type(algorithm))
+    if "linear_minimiser" in names_in_steps(type(algorithm)) and not domain.minimises_linear:
+        raise InputError(
+            f"{algorithm.name} needs a bounded domain with a linear_minimiser, and {domain.spec} "
+            "is none. Choose one such as ball:radius=10, l1-ball, simplex, box or nuclear-ball."
+        )
     timetabled = network is not None and network.timetable is not None
     if network is not None and network.one_way:
-        require_one_way(parts[0], f"The network ({network.description})")
+        require_one_way(algorithm, f"The network ({network.description})")
     # A link that is shut in a round is a lost message, unless the algorithm's weights allow for it.
-    lossy = lossy or faults is not None or (timetabled and not parts[0].one_way)
-    carried = (lossy or timetabled or compress is not None) and not parts[0].pooled
+    lossy = lossy or faults is not None or (timetabled and not algorithm.one_way)
+    carried = (lossy or timetabled or compress is not None) and not algorithm.pooled
     lossy = lossy and carried
     if horizon is not None:
         require_count("horizon", horizon)
     if constants is None:
         assert network is not None
-        known = network, dimension, *parts[1:], horizon, intercept, lossy, lipschitz, opening
+        known = network, dimension, loss, domain, horizon, intercept, lossy, lipschitz, opening
         exact, lag = not (faults and faults.quantise), compress.lag(dimension) if compress else 0.0
-        setting = Setting(*known, exact=exact, compressed=compress is not None, lag=lag)
-        constants = parts[0].constants(setting)
+        setting = Setting(*known, exact, compress is not None, lag, columns)
+        setting.try_loss()
+        constants = algorithm.constants(setting)
     constants = {k: np.array(v) if isinstance(v, list) else v for k, v in constants.items()}
-    typed: Any = tuple((name, value, type(value)) for name, value in constants.items())
-    shape: Any = dimension, intercept, carried, sparse
+    program = Program(algorithm, loss, domain, constants, columns, intercept, carried, sparse)
+    typed = tuple((name, value, type(value)) for name, value in constants.items())
     try:
-        return _shared(parts, typed, shape)
-    except TypeError:  # a vector is among them
-        return Program(*parts, constants, *shape)
+        alike = _shared((algorithm, loss, domain, typed, columns, intercept, carried, sparse))
+    except TypeError:  # an array is among them
+        return program
+    alike[:] = alike or [program]
+    return alike[0]
+
+
+def model_length(loss: Objective, columns: int) -> int:
+    dimension = loss.dimension(columns)
+    require_count(f"{loss.name}: dimension({columns})", dimension)
+    require_within("numbers in a model", dimension, MAX_FEATURES, 8 * dimension, "Use fewer.")
+    return int(dimension)
 
 
 @functools.lru_cache(64)
-def _shared(parts: Any, constants: Any, shape: Any) -> Program:
+def _shared(key: Hashable) -> list[Program]:
     """Trials share a program, since laying one out takes as long as a small network's rounds."""
-    fields: Any = *parts, {name: value for name, value, _ in constants}, *shape
-    return Program(*fields)
+    return []
 
 
 @functools.cache
-def _blueprint(
-    kind: type[Algorithm],
-    constants: Layout,
-    loss_class: type,
-    loss: Layout,
-    domain_class: type,
-    domain: Layout,
-    p: int,
-    lossy: bool,
-    sparse: bool,
-    constraints: int,
-    constraint_kinds: tuple[ConstraintKind, ...],
-) -> Blueprint:
+def _with_fields(plan: Blueprint) -> Blueprint:
+    """The plan, with the algorithm's declared fields laid out."""
+    kind, constants, p = plan.algorithm_class, plan.constants, plan.dimension
     flags = dict(constants.flags)
 
     def layout(fields: Mapping[str, Field]) -> Layout:
@@ -239,10 +258,14 @@ def _blueprint(
             for flag in filter(None, (field.only_if, field.whole_if)):
                 if flag not in flags:
                     raise InputError(f"{kind.name}: {name} needs a True or False constant {flag}.")
-            packed = p * (p + 1) // 2 if field.whole_if is None or flags[field.whole_if] else p
-            shapes = {"vector": (p,), "matrix": (field.rows or p, p), "symmetric": (1, packed)}
-            side = p * (field.kind == "symmetric")
-            part = Part(name, shapes.get(field.kind, ()), side=side, packing=field.packing)
+            if field.kind == "symmetric":
+                side = plan.columns if flags.get(field.shared_if or "") else p
+                whole = field.whole_if is None or flags[field.whole_if]
+                shape = 1, side * (side + 1) // 2 if whole else side
+                part = Part(name, shape, side=side, packing=field.packing, repeats=p // side)
+            else:
+                shapes = {"vector": (p,), "matrix": (field.rows or p, p)}
+                part = Part(name, shapes.get(field.kind, ()), packing=field.packing)
             present = field.only_if is None or flags[field.only_if]
             group = absent if not present else marks if field.kind == "silence" else parts
             group.append(part)
@@ -261,25 +284,13 @@ def _blueprint(
         if clash := set(names).intersection(others):
             raise InputError(f"{kind.name}: the name {min(clash)} is taken. Rename the field.")
     state, each = layout({"x": VECTOR, **own}), layout(kind.constraint_state or {})
-    if constraints * each.width:
-        state = replace(
-            state, parts=(*state.parts, Part("_constraints", (constraints * each.width,)))
-        )
-    return Blueprint(
-        loss_class,
-        loss,
-        p,
-        domain_class,
-        domain,
-        kind,
-        constants,
-        state,
-        layout(kind.message),
-        layout(kind.link_state),
-        layout(kind.link_message),
-        lossy,
-        sparse,
-        constraints,
-        constraint_kinds,
-        each,
+    if width := plan.constraints * each.width:
+        state = replace(state, parts=(*state.parts, Part("_constraints", (width,))))
+    return replace(
+        plan,
+        state=state,
+        message=layout(kind.message),
+        link_state=layout(kind.link_state),
+        link_message=layout(kind.link_message),
+        constraint_state=each,
     )

@@ -1,15 +1,26 @@
 """Losses, by name."""
 
+from saddlenet._base.errors import InputError
 from saddlenet._base.specs import parse
-from saddlenet._losses.base import Loss
-from saddlenet._losses.standard import Hinge, Huber, Kinked, Logistic, Squared
+from saddlenet._losses.base import Loss, Objective
+from saddlenet._losses.standard import Hinge, Huber, Kinked, Logistic, Softmax, Squared
 
-__all__ = ["LOSSES", "Hinge", "Huber", "Kinked", "Logistic", "Loss", "Squared", "as_loss"]
+__all__ = [
+    *("LOSSES", "Hinge", "Huber", "Kinked", "Logistic", "Loss", "Objective", "Softmax", "Squared"),
+    "as_loss",
+]
 
-LOSSES: dict[str, type[Loss]] = {
-    kind.name: kind for kind in (Squared, Logistic, Hinge, Huber, Kinked)
+LOSSES: dict[str, type[Objective]] = {
+    kind.name: kind for kind in (Squared, Logistic, Softmax, Hinge, Huber)
 }
 
 
-def as_loss(spec: str | Loss | type[Loss]) -> Loss:
-    return parse(spec, Loss, LOSSES)
+def as_loss(spec: str | Objective | type[Objective]) -> Objective:
+    # The `oscillation` scenario stores its own loss by name, but no user is offered it.
+    stored = isinstance(spec, str) and spec.partition(":")[0] == Kinked.name
+    loss = parse(spec, Objective, {Kinked.name: Kinked} if stored else LOSSES, "loss")
+    base, second = (Loss, "slope") if isinstance(loss, Loss) else (Objective, "gradient")
+    for method in ("value", second):
+        if getattr(type(loss), method) is getattr(base, method):
+            raise InputError(f"{loss.name} has no {method}. It needs both value and {second}.")
+    return loss

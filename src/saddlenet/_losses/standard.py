@@ -2,7 +2,12 @@
 
 import math
 
-from saddlenet._losses.base import Loss
+import numpy as np
+
+from saddlenet._base.errors import InputError, require_count
+from saddlenet._base.types import Floats
+from saddlenet._base.vectors import indices, row_products, stack
+from saddlenet._losses.base import Loss, Objective
 
 
 class Squared(Loss):
@@ -11,7 +16,7 @@ class Squared(Loss):
         (z − y)²
 
     Args:
-        l2: Each sample also costs (l2/2)‖x‖².
+        l2, l1: Each sample also costs (l2/2)‖x‖² + l1‖x‖₁.
 
     Example:
         >>> sn.Squared().value(1.0, 4.0), sn.Squared().slope(1.0, 4.0)
@@ -40,7 +45,7 @@ class Huber(Loss):
 
     Args:
         delta: δ, the residual from which the loss grows only linearly.
-        l2: Each sample also costs (l2/2)‖x‖².
+        l2, l1: Each sample also costs (l2/2)‖x‖² + l1‖x‖₁.
 
     Example:
         >>> loss = sn.Huber(delta=2.0)
@@ -80,7 +85,7 @@ class Logistic(Loss):
         log(1 + exp(−y z))
 
     Args:
-        l2: Each sample also costs (l2/2)‖x‖².
+        l2, l1: Each sample also costs (l2/2)‖x‖² + l1‖x‖₁.
 
     Example:
         >>> round(sn.Logistic().value(0.0, 1.0), 4), sn.Logistic().slope(0.0, 1.0)
@@ -104,13 +109,76 @@ class Logistic(Loss):
         return tail / ((1.0 + tail) * (1.0 + tail))
 
 
+class Softmax(Objective):
+    """Multinomial logistic loss, for the classes y = 0 to K − 1.
+
+        log Σ_k exp(x_k·h) − x_y·h
+
+    A model is K rows x_k, one after another, each as long as the features h.
+
+    Args:
+        classes: K. By default, as many as the data have.
+        l2, l1: Each sample also costs (l2/2)‖x‖² + l1‖x‖₁.
+
+    Example:
+        >>> x = np.array([1.0, 0.0, 0.0, 1.0, 0.0, 0.0])
+        >>> round(sn.Softmax(classes=3).value(x, np.array([2.0, 0.0]), 0.0), 4)
+        0.2395
+    """
+
+    name = "softmax"
+    classifies = True
+    smoothness = 0.5  # in the scores (Böhning, 1992)
+
+    classes: int | None = None
+
+    def validate(self) -> None:
+        if self.classes is not None:
+            require_count("softmax: classes", self.classes, 2)
+
+    def dimension(self, columns: int) -> int:
+        if self.classes is None:
+            raise InputError(
+                "softmax must know the number of classes before it has seen any data. Write "
+                "softmax:classes=10, for the classes 0 to 9."
+            )
+        return self.classes * columns
+
+    def value(self, x: Floats, features: Floats, target: float) -> float:
+        z = row_products(x, features)
+        z = z - np.max(z)
+        return float(math.log(np.sum(np.exp(z))) - z @ (indices(z) == target))
+
+    def gradient(self, x: Floats, features: Floats, target: float) -> Floats:
+        return stack(self.slopes(row_products(x, features), target), features)
+
+    def slopes(self, z: Floats, target: float) -> Floats:
+        """The derivative in each score z_k = x_k·h: the class's probability, less 1 if it is y."""
+        odds = np.exp(z - np.max(z))
+        residuals: Floats = odds / np.sum(odds) - (indices(z) == target)
+        return residuals
+
+    def scores(self, x: Floats, features: Floats) -> Floats:
+        """Each row's K scores under one model."""
+        return np.asarray(features @ x.reshape(-1, features.shape[-1]).T)
+
+    def predicted(self, z: Floats) -> Floats:
+        """The classes that these scores stand for."""
+        return np.asarray(z.argmax(axis=-1), np.float64)
+
+    def penalised(self, columns: int, intercept: bool) -> Floats:
+        mask = np.ones((self.dimension(columns) // columns, columns))
+        mask[:, -1] = not intercept
+        return mask.ravel()
+
+
 class Hinge(Loss):
     """Hinge loss, a support vector machine's, for two classes y = ±1. At the kink its slope is 0.
 
         max(0, 1 − y z)
 
     Args:
-        l2: Each sample also costs (l2/2)‖x‖².
+        l2, l1: Each sample also costs (l2/2)‖x‖² + l1‖x‖₁.
 
     Example:
         >>> sn.Hinge().value(0.25, 1.0), sn.Hinge().value(3.0, 1.0)

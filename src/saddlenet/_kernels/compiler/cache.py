@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numba
@@ -22,9 +22,14 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
-from saddlenet._base.errors import warn
+from saddlenet._base.errors import InputError, warn
 from saddlenet._base.locks import locked
-from saddlenet._kernels.compiler.fingerprint import UNSURE, digest, is_ours_to_compile
+from saddlenet._kernels.compiler.arrays import GlobalMatrix
+from saddlenet._kernels.compiler.emit import (
+    Context,
+    Signature,
+)
+from saddlenet._kernels.compiler.fingerprint import UNSURE, digest, is_ours_to_compile, names_in
 from saddlenet._kernels.compiler.pipeline import EntryCompiler, HelperCompiler
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -35,7 +40,13 @@ _inner: dict[str, Any] = {}
 
 def outer(function: Callable[..., Any], *reaches: object, **bound: object) -> Any:
     """An entry point, cached on disk. `reaches` is what it uses through its new globals `bound`."""
-    name = f"{function.__name__}_{digest(function, _TOOLS, list(bound.items()), *reaches)}"
+    if numba.config.DISABLE_JIT:
+        raise InputError(
+            "NUMBA_DISABLE_JIT is set, but saddlenet needs Numba's compiler. Unset it. To debug a "
+            "class of your own as plain Python, give it `compiled = False`."
+        )
+    reaches = (function.__module__, list(bound.items()), *reaches)  # loading imports that module
+    name = f"{function.__name__}_{digest(function, _TOOLS, *reaches)}"
     jit = functools.partial(numba.njit, nogil=True, pipeline_class=EntryCompiler, **_OPTIONS)
     clone = _clone(function, name, bound)
     return jit(clone) if UNSURE in name else kept(clone, jit)
@@ -62,6 +73,7 @@ def inner(function: Callable[..., Any]) -> Any:
                 no_cpython_wrapper=True,
                 pipeline_class=HelperCompiler,
                 fastmath=getattr(function, "fastmath", False),
+                boundscheck=not function.__module__.startswith("saddlenet."),
                 **_OPTIONS,
             )(_adopted(_clone(function, function.__name__, {})))
         return _inner[key]
@@ -73,14 +85,9 @@ def any_order(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-def _names(code: CodeType) -> tuple[str, ...]:
-    nested = (name for c in code.co_consts if isinstance(c, CodeType) for name in _names(c))
-    return (*code.co_names, *nested)
-
-
 def _clone(function: Any, name: str, bound: dict[str, object]) -> Any:
     """A copy of `function` that sees compiled versions of its helpers."""
-    names = _names(function.__code__)
+    names = names_in(function.__code__)
     scope = _compiled_scope(function.__globals__, names) | bound
     cells = [CellType(_compiled(cell.cell_contents, names)) for cell in function.__closure__ or ()]
     clone = FunctionType(function.__code__, scope, name, function.__defaults__, tuple(cells))
@@ -103,6 +110,8 @@ def _compiled_scope(scope: dict[str, Any], names: tuple[str, ...]) -> dict[str, 
 
 
 def _compiled(thing: Any, names: tuple[str, ...]) -> Any:
+    if type(thing) is np.ndarray and thing.ndim == 2 and thing.dtype == np.float64:
+        return np.ascontiguousarray(thing).view(GlobalMatrix)
     if not is_ours_to_compile(thing):
         return thing
     if isinstance(thing, FunctionType):
@@ -135,7 +144,7 @@ def kept(function: Any, jit: Callable[..., Any]) -> Any:
         return jit(function)
     load_or_compile = dispatcher.compile
 
-    def one_process_at_a_time(signature: Any) -> Any:
+    def one_process_at_a_time(signature: Signature) -> Any:
         try:
             with global_compiler_lock, locked(seal):
                 misses = dispatcher.stats.cache_misses.total()
@@ -159,7 +168,7 @@ def load_without_compiler(dispatcher: Any) -> None:
     """
     load = dispatcher._cache._load_overload
 
-    def load_overload(signature: Any, context: Any) -> Any:
+    def load_overload(signature: Signature, context: Context) -> Any:
         rtsys.initialize(context)
         return load(signature, context)
 

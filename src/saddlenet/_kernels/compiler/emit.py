@@ -6,7 +6,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending
-from numba.core import cgutils, imputils
+from numba.core import cgutils, imputils, types
+from numba.core.typing.templates import CallableTemplate, infer, infer_global
+
+from saddlenet._base.errors import InputError
 
 # Numba's decorators come without type annotations.
 Decorator = Callable[[Any], Any]
@@ -23,9 +26,33 @@ DOUBLE = ir.DoubleType()
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 FUSE = ("contract",)  # allow fused multiply-add, and nothing else of fast-math
 
+# The compiler's edge: neither llvmlite nor Numba has type annotations.
 Value = Any  # an LLVM value
-Builder = Any
+Builder = Any  # emits LLVM instructions
+Kind = Any  # a Numba type
+Context = Any  # Numba's, for typing or for lowering
+Signature = Any  # a call's `args` and `return_type`, as kinds
+Values = Sequence[Value]
+NUMBER = (types.Float, types.Integer, types.Boolean)
 Op = Callable[..., Value]
+
+
+def declare(function: Any, arity: int, result: Callable[..., Kind]) -> None:
+    """Tell Numba the `result` of a call from its arguments' kinds. None refuses them."""
+    typers = {
+        1: lambda a: result(a),
+        2: lambda a, b: result(a, b),
+        3: lambda a, b, c: result(a, b, c),
+        5: lambda a, b, c, d, e: result(a, b, c, d, e),
+    }
+    # Naming the CPU puts it before Numba's own templates, some of which would accept a vector.
+    members = {"key": function, "generic": lambda _: typers[arity], "metadata": {"target": "cpu"}}
+    infer_global(function, types.Function(infer(type("OnVectors", (CallableTemplate,), members))))
+
+
+def require(context: Context, builder: Builder, holds: Value, complaint: str) -> None:
+    with builder.if_then(builder.not_(holds), likely=False):
+        context.call_conv.return_user_exc(builder, InputError, (complaint,))
 
 
 def add(builder: Builder, a: Value, b: Value) -> Value:

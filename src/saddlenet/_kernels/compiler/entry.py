@@ -12,15 +12,25 @@ from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, errors, event, types
+from numba.core import cgutils, event, types
 
 from saddlenet._base.errors import InputError
 from saddlenet._kernels.compiler.cache import outer, prepare_for
-from saddlenet._kernels.compiler.emit import INT32, INT64, Builder, Value, intrinsic
+from saddlenet._kernels.compiler.emit import (
+    INT32,
+    INT64,
+    Builder,
+    Context,
+    Kind,
+    Signature,
+    Value,
+    Values,
+    intrinsic,
+)
 from saddlenet._kernels.compiler.fingerprint import UNSURE
 from saddlenet._kernels.compiler.layout import Slot
 from saddlenet._kernels.compiler.pool import pool_of
-from saddlenet._kernels.compiler.views import MISTAKE, View
+from saddlenet._kernels.compiler.views import MISTAKE, REFUSALS, View
 
 
 def open_view(table: int, agent: int, round_: int) -> Any:
@@ -34,16 +44,18 @@ def entry_point(
     arguments: str,
     *owners: type,
     what: str = "",
+    key: object = None,
     **bound: object,
 ) -> Any:
     """`function` as machine code, from the disk where it has been compiled before.
 
     `what` names it in the notice that it is being compiled, and `bound` are globals for it.
+    `key` is whatever those depend on that a digest of them does not show.
     """
 
     @intrinsic
-    def opener(typing: Any, table: Any, agent: Any, round_: Any) -> Any:
-        def emit(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+    def opener(typing: Context, table: Kind, agent: Kind, round_: Kind) -> Any:
+        def emit(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
             start = _cell(builder, values[0]) if values[0].type == INT64 else values[0]
             words = [start, *values[1:], INT64(0), pool_of(builder)]
             return cgutils.make_anonymous_struct(builder, words)
@@ -51,11 +63,11 @@ def entry_point(
         return kind(table, types.int64, types.int64), emit
 
     prepare_for(owners)
-    dispatcher = outer(function, kind.name, open_view=opener, **bound)
+    dispatcher = outer(function, kind.name, key, open_view=opener, **bound)
     try:
         with announced(what, dispatcher):
             return dispatcher.compile(arguments)
-    except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
+    except REFUSALS as error:
         owner = " with ".join(each.__name__ for each in owners)
         raise InputError(_explain(str(error), owner)) from None
 
@@ -67,12 +79,14 @@ def _explain(report: str, owner: str) -> str:
         cause = ours.partition(MISTAKE)[2]
     elif call := next((line for line in reversed(lines) if line.startswith(">>>")), None):
         cause = f"Compiled code cannot do {re.sub(r'.(unsure_)?[0-9a-f]{20}.', '', call[4:])}."
+    elif "'InRegisters'" in report or "'InMemory'" in report:
+        cause = "It gives a vector to a function that needs an array: pass np.asarray(v)."
     else:
         cause = lines[0]
     where = ""
     for file, line in re.findall(r"^During: .* at (.+\.py) \((\d+)\)$", "\n".join(lines), re.M):
         source = linecache.getline(file, int(line)).strip()
-        if source and Path(file).parent != Path(__file__).parent:
+        if source and not Path(file).is_relative_to(Path(__file__).parents[2]):
             where = f"\n  at {file}:{line}: {source}"
             break
     return (
@@ -112,10 +126,10 @@ def announced(what: str, dispatcher: Any) -> Any:
 
 
 @intrinsic
-def on_stack(typing: Any, address: Any) -> Any:
+def on_stack(typing: Context, address: Kind) -> Any:
     """A copy of the table. LLVM knows that no store changes it, and lifts its uses out of loops."""
 
-    def emit(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+    def emit(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
         copy = cgutils.alloca_once(builder, INT64, len(Slot))
         for slot in map(INT64, range(len(Slot))):
             entry = builder.load(builder.gep(_cell(builder, values[0]), [slot]))
@@ -130,32 +144,32 @@ def _cell(builder: Builder, address: Value) -> Value:
 
 
 @intrinsic
-def atomic_increment(typing: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+def atomic_increment(typing: Context, address: Kind) -> Any:
+    def emit(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
         return builder.atomic_rmw("add", _cell(builder, values[0]), INT64(1), "acq_rel")
 
     return types.int64(types.int64), emit
 
 
 @intrinsic
-def atomic_load(typing: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+def atomic_load(typing: Context, address: Kind) -> Any:
+    def emit(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
         return builder.load_atomic(_cell(builder, values[0]), "acquire", 8)
 
     return types.int64(types.int64), emit
 
 
 @intrinsic
-def atomic_lower(typing: Any, address: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+def atomic_lower(typing: Context, address: Kind, value: Any) -> Any:
+    def emit(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
         return builder.atomic_rmw("min", _cell(builder, values[0]), values[1], "acq_rel")
 
     return types.int64(types.int64, types.int64), emit
 
 
 @intrinsic
-def yield_core(typing: Any) -> Any:
-    def emit(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+def yield_core(typing: Context) -> Any:
+    def emit(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
         name = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
         declared = cgutils.get_or_insert_function(builder.module, ir.FunctionType(INT32, []), name)
         return builder.call(declared, [])

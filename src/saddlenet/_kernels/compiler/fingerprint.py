@@ -72,20 +72,37 @@ def warn_of_unseeded_draws(algorithm: Any) -> None:
         )
 
 
-@functools.cache
-def _draws_unseeded(algorithm: Any) -> bool:
-    waiting, seen = [algorithm.start, algorithm.send, algorithm.combine], set()
+def _within_reach(algorithm: type) -> Iterator[object]:
+    """Its steps, the helpers that they call, and every other object that those name."""
+    waiting = [getattr(algorithm, step) for step in ("start", "send", "combine")]
+    seen = set()
     while waiting:
         thing = waiting.pop()
-        thing = getattr(thing, "py_func", thing) if callable(thing) else thing
-        if thing is np.random or thing is random or thing is np.random.default_rng:
-            return True
-        if isinstance(getattr(thing, "__self__", thing), _GENERATORS):
-            return True
+        yield (thing := getattr(thing, "py_func", thing) if callable(thing) else thing)
         if isinstance(thing, FunctionType) and is_ours_to_compile(thing) and thing not in seen:
             seen.add(thing)
             waiting += reached(thing)
-    return False
+
+
+@functools.cache
+def _draws_unseeded(algorithm: type) -> bool:
+    return any(
+        any(thing is source for source in (np.random, random, np.random.default_rng))
+        or isinstance(getattr(thing, "__self__", thing), _GENERATORS)
+        for thing in _within_reach(algorithm)
+    )
+
+
+@functools.cache
+def names_in_steps(algorithm: type) -> frozenset[str]:
+    """The attributes and globals that an algorithm's code mentions."""
+    functions = (thing for thing in _within_reach(algorithm) if isinstance(thing, FunctionType))
+    return frozenset(name for function in functions for name in names_in(function.__code__))
+
+
+def names_in(code: CodeType) -> tuple[str, ...]:
+    nested = (name for c in code.co_consts if isinstance(c, CodeType) for name in names_in(c))
+    return (*code.co_names, *nested)
 
 
 UNSURE = "unsure_"  # begins the digest of whatever reaches an object that cannot be described

@@ -11,7 +11,10 @@ from typing import Any
 
 from numba.core import cgutils, ir, lowering, types
 
-from saddlenet._kernels.compiler.emit import DOUBLE
+from saddlenet._kernels.compiler.emit import (
+    DOUBLE,
+    Kind,
+)
 from saddlenet._kernels.compiler.pool import Pooled, close_pool, open_pool
 from saddlenet._kernels.compiler.vectors import Formula, InMemory, InRegisters, Vector
 
@@ -77,7 +80,7 @@ class FusingLower(lowering.Lower):  # type: ignore[misc]
             super().lower_inst(step)
         self._delete_kept()
 
-    def lower_assign(self, kind: Any, step: Any) -> Any:
+    def lower_assign(self, kind: Kind, step: Any) -> Any:
         value = super().lower_assign(kind, step)
         if isinstance(kind, InMemory) and not self.pure and self._calls_pure(step):
             return kind.owned(self.builder, value)  # it may be a field that we lent
@@ -120,6 +123,8 @@ class FusingLower(lowering.Lower):  # type: ignore[misc]
         return self.typeof(variable.name)
 
     def _takes_formulas(self, step: Any) -> bool:
+        if any(isinstance(self._type(each), types.Array) for each in step.list_vars()):
+            return False  # an array may be freed or changed before a formula on it is worked out
         if isinstance(step, _STORES):
             return getattr(self._type(step.target), "stores_formulas", False)
         if _is(step, "call"):

@@ -19,6 +19,8 @@ class Part(NamedTuple):
     whole: bool = False  # read as an integer
     side: int = 0  # of a symmetric matrix, whose shape is one row of its packed numbers
     packing: str = "compressed"  # as in `Field.in_packets`
+    repeats: int = 1  # how many rows of a stacked vector share that symmetric matrix
+    constant: bool = False  # a parameter's array, and no field
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,11 @@ class Layout:
     def pack(self, values: Mapping[str, Any]) -> Floats:
         row = np.empty(self.width)
         for name, span in self.spans.items():
-            row[span] = values[name]
+            row[span] = np.ravel(values[name])
         return row
 
     @classmethod
-    def of_values(cls, values: Mapping[str, Any], dimension: int, owner: str) -> "Layout":
+    def of_values(cls, values: Mapping[str, object], owner: str) -> "Layout":
         """The layout for a component's numbers. Kernels do not see its other parameters."""
         parts, flags = [], []
         for name, value in values.items():
@@ -72,13 +74,18 @@ class Layout:
             elif isinstance(value, numbers.Real):
                 parts.append(Part(name, (), isinstance(value, numbers.Integral)))
             elif isinstance(value, tuple | list | np.ndarray):
-                if np.shape(value) != (dimension,):
-                    raise InputError(
-                        f"{owner}: {name} has {np.size(value)} entries, but a model has "
-                        f"{dimension} (a table's intercept counts). Give that many, or one."
-                    )
-                parts.append(Part(name, (dimension,)))
+                parts.append(Part(name, _shape_of(value, f"{owner}: {name}"), constant=True))
         return cls(tuple(parts), tuple(flags))
+
+
+def _shape_of(array: Any, name: str) -> tuple[int, ...]:
+    try:
+        shape = np.asarray(array, np.float64).shape
+    except (TypeError, ValueError):
+        shape = (0,)
+    if 0 in shape:
+        raise InputError(f"{name} is {array!r}, but compiled code takes arrays of numbers only.")
+    return shape
 
 
 class ConstraintKind(NamedTuple):
@@ -94,7 +101,8 @@ class Blueprint:
 
     loss_class: type
     loss: Layout
-    dimension: int = 0
+    dimension: int = 0  # of x
+    columns: int = 0  # of a sample
     domain_class: type = object
     domain: Layout = Layout()
     algorithm_class: Any = object

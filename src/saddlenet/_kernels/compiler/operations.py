@@ -5,31 +5,36 @@ An operation is declared to Numba with the types that it takes, and lowered thro
 """
 
 import operator
-from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.core.typing.templates import CallableTemplate, infer, infer_global
 from numba.extending import register_model
 
+from saddlenet._kernels.compiler.arrays import is_row, to_operand
 from saddlenet._kernels.compiler.emit import (
     DOUBLE,
     INT64,
+    NUMBER,
     Builder,
+    Context,
+    Kind,
     Op,
+    Signature,
     Value,
+    Values,
     add,
+    declare,
     lower_builtin,
     multiply,
+    require,
     subtract,
 )
 from saddlenet._kernels.compiler.fusion import ON_FORMULAS
 from saddlenet._kernels.compiler.pool import Pooled, PooledModel
 from saddlenet._kernels.compiler.vectors import Vector, same
-
-NUMBER = (types.Float, types.Integer, types.Boolean)
 
 
 def like(value: Value, number: float) -> Value:
@@ -85,45 +90,36 @@ def _clip(builder: Builder, a: Value, low: Value, high: Value) -> Value:
     return extreme("<")(builder, extreme(">")(builder, a, low), high)
 
 
-def declare(function: Any, arity: int, result: Callable[..., Any]) -> None:
-    typers = {
-        1: lambda a: result(a),
-        2: lambda a, b: result(a, b),
-        3: lambda a, b, c: result(a, b, c),
-        5: lambda a, b, c, d, e: result(a, b, c, d, e),
-    }
-    # Naming the CPU puts it before Numba's own templates, some of which would accept a vector.
-    members = {"key": function, "generic": lambda _: typers[arity], "metadata": {"target": "cpu"}}
-    infer_global(function, types.Function(infer(type("OnVectors", (CallableTemplate,), members))))
-
-
 def _entrywise(functions: list[Any], arity: int, op: Op) -> None:
-    def result(*kinds: Any) -> Any:
-        vectors = {kind for kind in kinds if not isinstance(kind, NUMBER)}
+    def result(*kinds: Kind) -> Any:
+        vectors = {kind for kind in kinds if not (isinstance(kind, NUMBER) or is_row(kind))}
         vector = vectors.pop() if len(vectors) == 1 else None
         return vector if isinstance(vector, Vector) else None
 
-    def lower(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
-        operands = [
-            value if isinstance(kind, Vector) else context.cast(builder, value, kind, types.float64)
-            for kind, value in zip(signature.args, values, strict=True)
-        ]
-        return signature.return_type.map(context, builder, op, operands)
+    def lower(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
+        vector = signature.return_type
+
+        def operand(kind: Kind, value: Value) -> Value:
+            if is_row(kind):
+                return to_operand(context, builder, vector, kind, value)
+            return value if kind == vector else context.cast(builder, value, kind, types.float64)
+
+        return vector.map(context, builder, op, list(map(operand, signature.args, values)))
 
     ON_FORMULAS.update(functions)
     for function in functions:
         declare(function, arity, result)
         for first in range(arity):  # by the place of the first vector, so that none overlap
-            for number in (types.Number, types.Boolean) if first else (None,):
-                pattern = [number] * first + [Vector] + [types.Any] * (arity - first - 1)
+            for before in product((types.Number, types.Boolean, types.Array), repeat=first):
+                pattern = [*before, Vector] + [types.Any] * (arity - first - 1)
                 lower_builtin(function, *pattern)(lower)
 
 
 def _fold(functions: list[Any], arity: int, join: Op, op: Op, finish: Op = same) -> None:
-    def result(*kinds: Any) -> Any:
+    def result(*kinds: Kind) -> Any:
         return types.float64 if isinstance(kinds[0], Vector) and len(set(kinds)) == 1 else None
 
-    def lower(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+    def lower(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
         return finish(builder, signature.args[0].fold(builder, join, op, values))
 
     ON_FORMULAS.update(functions)
@@ -174,14 +170,16 @@ class Matrix(Pooled):
         self.size, self.row = rows, Vector(columns)
         super().__init__(f"matrix({rows}, {columns})")
 
-    def item(self, index: Any) -> Any:
+    def item(self, index: Kind) -> Any:
         if isinstance(index, types.Integer):
             return self.row
         pair = isinstance(index, types.BaseTuple) and len(index) == 2
         whole = pair and all(isinstance(kind, types.Integer) for kind in index)
         return types.float64 if whole else None
 
-    def pointer(self, context: Any, builder: Builder, value: Value, kind: Any, at: Value) -> Value:
+    def pointer(
+        self, context: Context, builder: Builder, value: Value, kind: Kind, at: Value
+    ) -> Value:
         if isinstance(kind, types.Integer):
             row, column = _index(context, builder, at, kind, self.size), INT64(0)
         else:
@@ -195,27 +193,30 @@ class Matrix(Pooled):
 register_model(Matrix)(PooledModel)
 
 
-def _index(context: Any, builder: Builder, value: Value, kind: Any, size: int) -> Value:
+def _index(context: Context, builder: Builder, value: Value, kind: Kind, size: int) -> Value:
     index = context.cast(builder, value, kind, types.int64)
     negative = builder.icmp_signed("<", index, INT64(0))
     return builder.select(negative, builder.add(index, INT64(size)), index)
 
 
-def _item(container: Any, index: Any) -> Any:
+def _item(container: Kind, index: Kind) -> Any:
     if isinstance(container, Vector) and isinstance(index, types.Integer):
         return types.float64
     return container.item(index) if isinstance(container, Matrix) else None
 
 
-def _assignable(container: Any, index: Any, value: Any) -> Any:
+def _assignable(container: Kind, index: Kind, value: Any) -> Any:
     item = _item(container, index) if isinstance(container, Matrix) else None
-    return types.none if item and (value == item or isinstance(value, NUMBER)) else None
+    fits = value == item or isinstance(value, NUMBER) or (is_row(value) and item != types.float64)
+    return types.none if item and fits else None
 
 
 def assign(
-    context: Any, builder: Builder, to: Any, pointer: Value, kind: Any, value: Value
+    context: Context, builder: Builder, to: Kind, pointer: Value, kind: Kind, value: Value
 ) -> None:
     """Store a value. A number given to a vector fills it."""
+    if is_row(kind):
+        kind, value = to, to_operand(context, builder, to, kind, value)
     if isinstance(kind, Vector | Pooled):
         kind.store(builder, value, pointer)
         return
@@ -231,21 +232,24 @@ declare(operator.setitem, 3, _assignable)
 
 @lower_builtin(len, Vector)
 @lower_builtin(len, Matrix)
-def _length(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+def _length(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
     return INT64(signature.args[0].size)
 
 
 @lower_builtin(operator.getitem, Vector, types.Integer)
-def _entry(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+def _entry(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
     vector, kind = signature.args
     index = _index(context, builder, values[1], kind, vector.size)
+    if context.enable_boundscheck:
+        inside = builder.icmp_unsigned("<", index, INT64(vector.size))
+        require(context, builder, inside, f"An index lies outside a vector of {vector.size}.")
     if spilled := getattr(builder, "spilled", None):  # once, and not in every turn of a loop
         return builder.load(builder.gep(spilled, [index]))
     return vector.entry(builder, values[0], index)
 
 
 @lower_builtin(operator.getitem, Matrix, types.Any)
-def _get(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+def _get(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
     matrix, kind = signature.args
     pointer = matrix.pointer(context, builder, values[0], kind, values[1])
     whole_row = isinstance(signature.return_type, Vector)
@@ -253,7 +257,7 @@ def _get(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
 
 
 @lower_builtin(operator.setitem, Matrix, types.Any, types.Any)
-def _set(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+def _set(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
     matrix, index, kind = signature.args
     pointer = matrix.pointer(context, builder, values[0], index, values[1])
     assign(context, builder, matrix.item(index), pointer, kind, values[2])

@@ -20,7 +20,17 @@ from numba.core.datamodel import default_manager
 from numba.core.runtime.context import NRTContext
 from numba.extending import models, register_model
 
-from saddlenet._kernels.compiler.emit import DOUBLE, INT64, Builder, Value, prefetch, shared
+from saddlenet._kernels.compiler.emit import (
+    DOUBLE,
+    INT64,
+    Builder,
+    Context,
+    Kind,
+    Op,
+    Value,
+    prefetch,
+    shared,
+)
 
 CELL = INT64.as_pointer()
 HANDLE = ir.ArrayType(CELL, 1)  # a pointer to the pool, told from other arguments by its type
@@ -129,7 +139,7 @@ def open_pool(builder: Builder) -> None:
     builder.function.own_pool = builder.insert_value(HANDLE(ir.Undefined), pool, 0)
 
 
-def close_pool(context: Any, builder: Builder) -> None:
+def close_pool(context: Context, builder: Builder) -> None:
     newest = pool_cell(builder, _FROM_HEAP)
     test, body, end = (builder.append_basic_block(name) for name in ("test", "free", "closed"))
     builder.branch(test)
@@ -203,26 +213,32 @@ def _release(builder: Builder, owner: Value, top: Value) -> None:
 
 
 @functools.cache
-def _holds_buffers(kind: Any) -> bool:
+def _holds_buffers(kind: Kind) -> bool:
     return any(isinstance(part, Pooled) for part in default_manager[kind].traverse_types())
 
 
-def _count_too(method: str, change: Any) -> None:
+def _count(builder: Builder, change: Op, kind: Kind, value: Value) -> None:
+    if isinstance(kind, Pooled):
+        top = _at(builder, builder.extract_value(value, [2, 0]), kind.shelf)
+        shared(builder, change.__name__, change, kind.owner(builder, value), top, inline=True)
+    elif _holds_buffers(kind):
+        for part, extract in default_manager[kind].traverse(builder):
+            _count(builder, change, part, extract(value))
+
+
+def release(builder: Builder, kind: Pooled, value: Value) -> None:
+    """Give back a buffer that Numba never saw."""
+    _count(builder, _release, kind, value)
+
+
+def _count_too(method: str, change: Op) -> None:
     """Numba knows when a value gains or loses a user. Have it tell our buffers as well."""
     numbas_own = getattr(NRTContext, method)
 
-    def count(builder: Builder, kind: Any, value: Value) -> None:
-        if isinstance(kind, Pooled):
-            top = _at(builder, builder.extract_value(value, [2, 0]), kind.shelf)
-            shared(builder, method, change, kind.owner(builder, value), top, inline=True)
-        elif _holds_buffers(kind):
-            for part, extract in default_manager[kind].traverse(builder):
-                count(builder, part, extract(value))
-
-    def both(self: Any, builder: Builder, kind: Any, value: Value) -> None:
+    def both(self: Any, builder: Builder, kind: Kind, value: Value) -> None:
         if not isinstance(kind, Pooled):
             numbas_own(self, builder, kind, value)
-        count(builder, kind, value)
+        _count(builder, change, kind, value)
 
     setattr(NRTContext, method, both)
 

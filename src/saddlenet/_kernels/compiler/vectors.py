@@ -18,6 +18,7 @@ from saddlenet._kernels.compiler.emit import (
     INT32,
     INT64,
     Builder,
+    Context,
     Op,
     Value,
     counting,
@@ -50,7 +51,7 @@ class InRegisters(Vector):
     def pieces(self) -> list[tuple[int, int]]:
         return _pieces(self.size)
 
-    def load(self, context: Any, builder: Builder, pointer: Value, copy: bool = True) -> Value:
+    def load(self, context: Context, builder: Builder, pointer: Value, copy: bool = True) -> Value:
         places = (lanes_at(builder, pointer, INT64(start), lanes) for start, lanes in self.pieces)
         return cgutils.make_anonymous_struct(
             builder, [builder.load(place, align=8) for place in places]
@@ -76,7 +77,7 @@ class InRegisters(Vector):
     def entry(self, builder: Builder, value: Value, index: Value) -> Value:
         return builder.load(builder.gep(self.data(builder, value), [index]))
 
-    def map(self, context: Any, builder: Builder, op: Op, operands: Sequence[Value]) -> Value:
+    def map(self, context: Context, builder: Builder, op: Op, operands: Sequence[Value]) -> Value:
         """`op` applied entry by entry, to vectors and scalars."""
         return cgutils.make_anonymous_struct(builder, self._by_piece(builder, op, operands))
 
@@ -146,7 +147,7 @@ class InMemory(Vector, Pooled):
     LANES = 16  # entries in a loop's turn, and partial results of a fold, so that sums overlap
     shelf = Shelf.VECTORS
 
-    def load(self, context: Any, builder: Builder, pointer: Value, copy: bool = True) -> Value:
+    def load(self, context: Context, builder: Builder, pointer: Value, copy: bool = True) -> Value:
         value = self.borrowed(builder, pointer)
         return self.map(context, builder, same, [value]) if copy else value
 
@@ -162,7 +163,7 @@ class InMemory(Vector, Pooled):
         lane = self._formula(builder, same, [value]).lanes(builder, index, 1)
         return builder.extract_element(lane, INT32(0))
 
-    def map(self, context: Any, builder: Builder, op: Op, operands: Sequence[Value]) -> Value:
+    def map(self, context: Context, builder: Builder, op: Op, operands: Sequence[Value]) -> Value:
         formula = self._formula(builder, op, operands)
         return formula if getattr(builder, "defers", False) else self.worked_out(builder, formula)
 

@@ -5,7 +5,7 @@ the link or sample, and the pool. Reading an attribute compiles to a load from i
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,12 +15,17 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, sig
 from numba.extending import infer_getattr, models, register_model
 
 from saddlenet._base.errors import unknown
+from saddlenet._kernels.compiler.arrays import ARRAY, is_row, to_array, to_operand
 from saddlenet._kernels.compiler.cache import inner
 from saddlenet._kernels.compiler.emit import (
     DOUBLE,
     INT64,
     Builder,
+    Context,
+    Kind,
+    Signature,
     Value,
+    Values,
     following,
     iternext_impl,
     lower_builtin,
@@ -34,12 +39,16 @@ from saddlenet._kernels.compiler.pool import handle, note_pool
 from saddlenet._kernels.compiler.vectors import Formula, InMemory, Vector, same
 
 MISTAKE = "saddlenet: "  # marks our sentences among Numba's
+# Some of Numba's own functions take a vector for an array, and then miss an attribute.
+REFUSALS = (errors.NumbaError, errors.UnsupportedBytecodeError, AttributeError)
+# The methods by which a loss or a domain is given x. Any vector that they return is like x.
+ON_MODELS = ("value", "gradient", "curvature", "project", "linear_minimiser")
 
 
 class Frame:
     """Emits the loads for one use of a view."""
 
-    def __init__(self, context: Any, builder: Builder, value: Value) -> None:
+    def __init__(self, context: Context, builder: Builder, value: Value) -> None:
         self.context, self.builder, self.value = context, builder, value
         self.table, self.agent, self.round, self.item = cgutils.unpack_tuple(builder, value, 4)
         note_pool(builder, value)
@@ -73,7 +82,7 @@ class Frame:
 
 @dataclass(frozen=True)
 class Member:
-    kind: Any  # its Numba type
+    kind: Kind  # its Numba type
     get: Callable[[Frame], Value]
     place: Callable[[Frame], Value] | None = None  # where to store, if it may be assigned
     flag: bool | None = None  # its value, if that is known when compiling
@@ -86,6 +95,8 @@ class View(types.Type):  # type: ignore[misc]
     members: Members
     flags: dict[str, bool | None]
     stores_formulas = True
+    # The same object for methods that need NumPy's arrays, since they slice, reshape or assign.
+    on_arrays: "View | None" = None
 
     def __init__(self, role: str, digest: str) -> None:
         self.role = role
@@ -141,7 +152,7 @@ class _EachModel(models.StructModel):  # type: ignore[misc]
 
 @lower_builtin("iternext", Each)
 @iternext_impl(RefType.UNTRACKED)
-def _next(context: Any, builder: Builder, sig: Any, values: Any, result: Any) -> None:
+def _next(context: Context, builder: Builder, sig: Signature, values: Values, result: Any) -> None:
     iterator = cgutils.create_struct_proxy(sig.args[0])(context, builder, value=values[0])
     index = builder.load(iterator.next)
     result.set_valid(builder.icmp_signed("<", index, iterator.stop))
@@ -179,30 +190,56 @@ def _call(name: str) -> Any:
     class Call(AbstractTemplate):  # type: ignore[misc]
         key = (View, name)
 
-        def generic(self, args: Any, keywords: Any) -> Any:
-            plain = [types.unliteral(kind) for kind in args]
-            full = callee(self.this).get_call_type(self.context, (self.this, *plain), keywords)
-            return signature(full.return_type, *full.args[1:], recvr=self.this)
+        def generic(self, args: Sequence[Kind], keywords: dict[str, Kind]) -> Signature:
+            this, given = self.this, [types.unliteral(kind) for kind in args]
+            takes_x = name in ON_MODELS and bool(given) and isinstance(given[0], Vector)
+            try:
+                full = callee(this).get_call_type(self.context, (this, *given), keywords)
+                given = full.args[1:]
+            except REFUSALS:
+                if not (takes_x and this.on_arrays):
+                    raise
+                full = callee(this).get_call_type(self.context, _as_arrays(this, *given), {})
+            result = given[0] if takes_x and is_row(full.return_type) else full.return_type
+            return signature(result, *given, recvr=this)
 
     @lower_builtin(Call.key, types.Any, types.VarArg(types.Any))
-    def lower(context: Any, builder: Builder, sig: Any, values: Any) -> Value:
-        compiled = callee(sig.args[0]).dispatcher.overloads[tuple(sig.args)]
+    def lower(context: Context, builder: Builder, sig: Signature, values: Values) -> Value:
+        versions, given, copies = callee(sig.args[0]).dispatcher.overloads, list(values), []
+        compiled = versions.get(tuple(sig.args))
+        if compiled is None:
+            compiled = versions[_as_arrays(*sig.args)]
+            for place, kind in enumerate(sig.args):
+                if isinstance(kind, Vector):
+                    given[place] = to_array(context, builder, kind, values[place])
+                    copies.append((ARRAY, given[place]))
         context.add_linking_libs([compiled.library])
-        return context.call_internal(builder, compiled.fndesc, sig, values)
+        result = context.call_internal(builder, compiled.fndesc, compiled.signature, given)
+        if (returned := compiled.signature.return_type) != (vector := sig.return_type):
+            copies.append((returned, result))
+            entries = to_operand(context, builder, vector, returned, result)
+            result = vector.map(context, builder, same, [entries])
+        for kind, copy in copies:
+            context.nrt.decref(builder, kind, copy)
+        return result
 
     Call.callee = staticmethod(callee)
     return Call
 
 
+def _as_arrays(owner: Kind, *given: Kind) -> tuple[Kind, ...]:
+    return owner.on_arrays, *(ARRAY if isinstance(kind, Vector) else kind for kind in given)
+
+
 @lower_getattr(View)
-def _get(context: Any, builder: Builder, kind: View, value: Value, name: str) -> Value:
+def _get(context: Context, builder: Builder, kind: View, value: Value, name: str) -> Value:
     member = kind.members[name]
     assert isinstance(member, Member)
     return member.get(Frame(context, builder, value))
 
 
 @lower_setattr(View)
-def _set(context: Any, builder: Builder, sig: Any, values: Any, name: str) -> None:
+def _set(context: Context, builder: Builder, sig: Signature, values: Values, name: str) -> None:
     """Numba has already cast the value to the attribute's type."""
     kind, given = sig.args
     member = kind.members[name]
@@ -213,7 +250,7 @@ def _set(context: Any, builder: Builder, sig: Any, values: Any, name: str) -> No
 
 
 @lower_cast(types.Number, Vector)
-def _fill(context: Any, builder: Builder, given: Any, vector: Any, value: Value) -> Value:
+def _fill(context: Context, builder: Builder, given: Kind, vector: Kind, value: Value) -> Value:
     number = context.cast(builder, value, given, types.float64)
     if isinstance(vector, InMemory):  # only ever to be stored
         return Formula(same, [number])
@@ -221,5 +258,5 @@ def _fill(context: Any, builder: Builder, given: Any, vector: Any, value: Value)
 
 
 @lower_cast(Vector, types.Number)
-def _refuse(context: Any, builder: Builder, given: Any, wanted: Any, value: Value) -> Value:
+def _refuse(context: Context, builder: Builder, given: Kind, wanted: Kind, value: Value) -> Value:
     raise errors.TypingError(f"{MISTAKE}A {given} is given where one number belongs.")

@@ -17,12 +17,18 @@ from saddlenet._kernels.compiler.emit import (
     DOUBLE,
     INT64,
     Builder,
+    Context,
+    Kind,
+    Signature,
     Value,
+    Values,
     add,
     counting,
+    declare,
     lower_builtin,
+    require,
 )
-from saddlenet._kernels.compiler.operations import declare, extreme, like
+from saddlenet._kernels.compiler.operations import extreme, like
 from saddlenet._kernels.compiler.pool import Pooled, PooledModel
 from saddlenet._kernels.compiler.vectors import Formula, Vector, same
 
@@ -119,7 +125,7 @@ class _RankingMethods(AttributeTemplate):  # type: ignore[misc]
         return None if args else signature(kind.item)
 
 
-def _place(kind: Any, place: Any) -> Any:
+def _place(kind: Kind, place: Any) -> Any:
     return kind.item if isinstance(kind, Ranking) and isinstance(place, types.Integer) else None
 
 
@@ -127,35 +133,30 @@ declare(len, 1, lambda kind: types.int64 if isinstance(kind, Ranking) else None)
 declare(operator.getitem, 2, _place)
 
 
-def _require(context: Any, builder: Builder, holds: Value, complaint: str) -> None:
-    with builder.if_then(builder.not_(holds), likely=False):
-        context.call_conv.return_user_exc(builder, InputError, (complaint,))
-
-
 @lower_builtin(len, Ranking)
-def _length(context: Any, builder: Builder, sig: Any, values: Any) -> Value:
+def _length(context: Context, builder: Builder, sig: Signature, values: Values) -> Value:
     return sig.args[0].count(builder, values[0])
 
 
 @lower_builtin(operator.getitem, Ranking, types.Integer)
-def _ranked(context: Any, builder: Builder, sig: Any, values: Any) -> Value:
+def _ranked(context: Context, builder: Builder, sig: Signature, values: Values) -> Value:
     kind, count = sig.args[0], sig.args[0].count(builder, values[0])
     place = context.cast(builder, values[1], sig.args[1], types.int64)
     place = builder.select(cgutils.is_neg_int(builder, place), builder.add(place, count), place)
-    _require(context, builder, builder.icmp_unsigned("<", place, count), OUT_OF_RANGE)
+    require(context, builder, builder.icmp_unsigned("<", place, count), OUT_OF_RANGE)
     row = Formula(same, [kind.row(builder, values[0], place)])
     return kind.result(builder, lambda out: row.store(builder, kind.vector.size, out))
 
 
 @lower_builtin("ranking.add", Ranking, types.Any)
-def _add(context: Any, builder: Builder, sig: Any, values: Any) -> Value:
+def _add(context: Context, builder: Builder, sig: Signature, values: Values) -> Value:
     def inserted(builder: Builder, entry: Value, below: Value, new: Value) -> Value:
         new = builder.select(builder.fcmp_unordered("!=", new, new), like(new, math.inf), new)
         return extreme("<")(builder, entry, extreme(">")(builder, below, new))
 
     kind, (ranking, new) = sig.args[0], values
     count, capacity = kind.count(builder, ranking), kind.cell(builder, ranking, _CAPACITY)
-    _require(context, builder, builder.icmp_signed("<", count, builder.load(capacity)), FULL)
+    require(context, builder, builder.icmp_signed("<", count, builder.load(capacity)), FULL)
     new = new if new.type == DOUBLE else kind.vector.data(builder, new)
     kind.fill(builder, kind.row(builder, ranking, count), math.inf)
     longer = builder.add(count, INT64(1))
@@ -169,7 +170,7 @@ def _add(context: Any, builder: Builder, sig: Any, values: Any) -> Value:
 
 @lower_builtin("ranking.median", Ranking)
 @lower_builtin("ranking.trimmed_mean", Ranking, types.Integer)
-def _trimmed_mean(context: Any, builder: Builder, sig: Any, values: Any) -> Value:
+def _trimmed_mean(context: Context, builder: Builder, sig: Signature, values: Values) -> Value:
     kind, (ranking, *asked) = sig.args[0], values
     count, size = kind.count(builder, ranking), kind.vector.size
     low = builder.sdiv(builder.sub(count, INT64(1)), INT64(2))

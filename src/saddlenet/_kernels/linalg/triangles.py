@@ -8,34 +8,40 @@ from numba.core import types
 from numba.extending import register_model
 
 from saddlenet._kernels.compiler.emit import (
+    DOUBLE,
     INT64,
+    NUMBER,
     Builder,
+    Context,
+    Kind,
     Op,
+    Signature,
     Value,
+    Values,
     add,
+    declare,
     lower_builtin,
     multiply,
     shared,
 )
-from saddlenet._kernels.compiler.operations import NUMBER, declare, extreme, like
-from saddlenet._kernels.compiler.pool import Pooled, PooledModel
+from saddlenet._kernels.compiler.operations import extreme, like
+from saddlenet._kernels.compiler.pool import Pooled, PooledModel, release
 from saddlenet._kernels.compiler.vectors import Formula, Vector, same
 from saddlenet._kernels.compiler.views import give_members
 from saddlenet._kernels.linalg import symmetric, tiles
-from saddlenet._kernels.linalg import tiles as small_triangles
-from saddlenet._kernels.linalg.symmetric_methods import METHODS
+from saddlenet._kernels.linalg.blocks import by_rows
 
 
 class Symmetric(Pooled):
-    role, members = "symmetric matrix", METHODS
+    role, members = "symmetric matrix", symmetric.METHODS
 
-    def __init__(self, side: int, numbers: int) -> None:
-        self.side, self.numbers, self.vector = side, numbers, Vector(side)
-        super().__init__(f"symmetric({side}, {numbers})")
+    def __init__(self, side: int, numbers: int, repeats: int) -> None:
+        self.side, self.numbers, self.repeats = side, numbers, repeats
+        self.row, self.vector = Vector(side), Vector(side * repeats)
+        super().__init__(f"symmetric({side}, {numbers}, {repeats})")
 
-    @property
-    def products(self) -> Any:
-        return small_triangles if self.side <= small_triangles.LARGEST_SIDE else tiles
+    def by_rows(self, builder: Builder, work: Callable[..., object], *stacked: Value) -> None:
+        by_rows(builder, self.repeats, self.side, lambda _, *rows: work(*rows), *stacked)
 
     def store(self, builder: Builder, value: Value, pointer: Value) -> None:
         Formula(same, [self.data(builder, value)]).store(builder, self.numbers, pointer)
@@ -55,12 +61,12 @@ give_members(Symmetric)
 
 
 def _compiles(function: Any, arguments: str, result: str = "") -> Callable[[Op], None]:
-    """Letters stand for a matrix, a vector and a number. The first two come as pointers."""
+    """Letters stand for a matrix, a vector, one row and a number. Only a number is no pointer."""
 
-    def typer(*kinds: Any) -> Any:
+    def typer(*kinds: Kind) -> Any:
         if not isinstance(matrix := kinds[0], Symmetric):
             return None
-        wanted = {"m": matrix, "v": matrix.vector, "": types.none}
+        wanted = {"m": matrix, "v": matrix.vector, "r": matrix.row, "": types.none}
         fits = (
             isinstance(kind, NUMBER) if letter == "n" else kind == wanted[letter]
             for letter, kind in zip(arguments, kinds, strict=True)
@@ -68,7 +74,9 @@ def _compiles(function: Any, arguments: str, result: str = "") -> Callable[[Op],
         return wanted[result] if all(fits) else None
 
     def register(emit: Op) -> None:
-        def lower(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+        def lower(
+            context: Context, builder: Builder, signature: Signature, values: Values
+        ) -> Value:
             given = [
                 context.cast(builder, value, kind, types.float64)
                 if isinstance(kind, NUMBER)
@@ -101,57 +109,78 @@ def _blend(kind: Symmetric, builder: Builder, out: Value, *terms: Value) -> None
 _compiles(symmetric.blend, "mnmnm")(_blend)
 
 
-def _add_to_type(matrix: Any, weight: Any, other: Any) -> Any:
+def _add_to_type(matrix: Kind, weight: Kind, other: Kind) -> Any:
     fits = isinstance(matrix, Symmetric) and isinstance(weight, NUMBER)
-    return types.none if fits and other in (matrix, Symmetric(matrix.side, matrix.side)) else None
+    kinds = (matrix, Symmetric(matrix.side, matrix.side, matrix.repeats)) if fits else ()
+    return types.none if other in kinds else None
 
 
 declare(symmetric.add_to, 3, _add_to_type)
 
 
 @lower_builtin(symmetric.add_to, Symmetric, types.Any, Symmetric)
-def _add_to(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+def _add_to(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
     kind, number, other = signature.args
     into, added = kind.data(builder, values[0]), other.data(builder, values[2])
     weight = context.cast(builder, values[1], number, types.float64)
-    if other == kind:
-        _blend(kind, builder, into, like(weight, 1.0), into, weight, added)
-        return context.get_dummy_value()
-    for k in range(kind.side):
-        place = builder.gep(into, [INT64(k * kind.side - k * (k - 1) // 2)])
-        entry = multiply(builder, weight, builder.load(builder.gep(added, [INT64(k)])))
-        builder.store(add(builder, builder.load(place), entry), place)
+    _add_entries(kind, builder, into, weight, added, other.numbers)
     return context.get_dummy_value()
 
 
-@_compiles(symmetric.add_outer, "mnv")
+def _add_entries(
+    kind: Symmetric, builder: Builder, matrix: Value, weight: Value, added: Value, count: int
+) -> None:
+    """`added` has as many numbers as the matrix, or as its diagonal."""
+    if count == kind.numbers:
+        _blend(kind, builder, matrix, DOUBLE(1), matrix, weight, added)
+        return
+    for k in range(kind.side):
+        place = builder.gep(matrix, [INT64(k * kind.side - k * (k - 1) // 2)])
+        entry = multiply(builder, weight, builder.load(builder.gep(added, [INT64(k)])))
+        builder.store(add(builder, builder.load(place), entry), place)
+
+
+@_compiles(symmetric.add_diagonal, "mr")
+def _add_diagonal(kind: Symmetric, builder: Builder, matrix: Value, entries: Value) -> None:
+    _add_entries(kind, builder, matrix, DOUBLE(1), entries, kind.side)
+
+
+@_compiles(symmetric.add_outer, "mnr")
 def _add_outer(kind: Symmetric, builder: Builder, matrix: Value, weight: Value, h: Value) -> None:
     def op(builder: Builder, entry: Value, weight: Value, h: Value) -> Value:
         return add(builder, entry, multiply(builder, multiply(builder, weight, h), h))
 
-    kind.apply(builder, kind.products.add_outer, op, matrix, matrix, weight, h)
+    kind.apply(builder, tiles.add_outer, op, matrix, matrix, weight, h)
 
 
 @_compiles(symmetric.diagonal, "m", "v")
 def _diagonal(kind: Symmetric, builder: Builder, matrix: Value, out: Value) -> None:
-    kind.apply(builder, tiles.diagonal, same, out, matrix)
+    kind.by_rows(builder, lambda row: kind.apply(builder, tiles.diagonal, same, row, matrix), out)
 
 
 @_compiles(symmetric.times, "mv", "v")
 def _times(kind: Symmetric, builder: Builder, matrix: Value, v: Value, out: Value) -> None:
-    kind.apply(builder, kind.products.times, multiply, out, matrix, v)
+    def multiply_row(row: Value, result: Value) -> None:
+        kind.apply(builder, tiles.times, multiply, result, matrix, row)
+
+    kind.by_rows(builder, multiply_row, v, out)
 
 
-@_compiles(symmetric.factor, "mv")
-def _factor(kind: Symmetric, builder: Builder, matrix: Value, extra: Value) -> None:
-    def op(builder: Builder, entry: Value, extra: Value) -> Value:
-        return builder.fdiv(
-            like(entry, 1.0), extreme(">")(builder, add(builder, entry, extra), extra)
-        )
+@_compiles(symmetric.solve, "mvv", "v")
+def _solve(kind: Symmetric, builder: Builder, matrix: Value, *vectors: Value) -> None:
+    def inverse(builder: Builder, entry: Value, extra: Value) -> Value:
+        pivot = extreme(">")(builder, add(builder, entry, extra), extra)
+        return builder.fdiv(like(entry, 1.0), pivot)
 
-    kind.apply(builder, tiles.factor, op, matrix, matrix, extra)
+    def solve_row(extra: Value, b: Value, out: Value) -> None:
+        if factors is not matrix:
+            Formula(same, [matrix]).store(builder, kind.numbers, factors)
+        kind.apply(builder, tiles.factor, inverse, factors, factors, extra)
+        kind.apply(builder, tiles.solve, multiply, out, factors, b)
 
-
-@_compiles(symmetric.solve, "mv", "v")
-def _solve(kind: Symmetric, builder: Builder, matrix: Value, b: Value, out: Value) -> None:
-    kind.apply(builder, tiles.solve, multiply, out, matrix, b)
+    # Each row has a diagonal of its own, and so factors of its own.
+    spare = kind.taken(builder, INT64(kind.numbers)) if kind.repeats > 1 else None
+    factors = matrix if spare is None else kind.data(builder, spare)
+    kind.by_rows(builder, solve_row, *vectors)
+    if spare is not None:
+        release(builder, kind, spare)

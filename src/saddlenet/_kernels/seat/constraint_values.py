@@ -9,7 +9,9 @@ import numpy as np
 
 from saddlenet._base.types import Floats, Ints
 from saddlenet._domains.constraints import Constraints, plain_calls
-from saddlenet._kernels.compiler.emit import INT64
+from saddlenet._kernels.compiler.emit import (
+    INT64,
+)
 from saddlenet._kernels.compiler.entry import entry_point, open_view
 from saddlenet._kernels.compiler.fingerprint import digest
 from saddlenet._kernels.compiler.layout import ConstraintKind, Slot

@@ -15,7 +15,11 @@ from numba.core import types
 from saddlenet._base.errors import InputError
 from saddlenet._base.types import Floats
 from saddlenet._domains.constraints import Constraint, Constraints, is_placed
-from saddlenet._kernels.compiler.emit import DOUBLE, INT64, Value
+from saddlenet._kernels.compiler.emit import (
+    DOUBLE,
+    INT64,
+    Value,
+)
 from saddlenet._kernels.compiler.fingerprint import digest
 from saddlenet._kernels.compiler.layout import ConstraintKind, Layout, Part, Slot
 from saddlenet._kernels.compiler.operations import Matrix
@@ -53,7 +57,7 @@ def _kind_of(constraint: Constraint) -> tuple[ConstraintKind, dict[str, Any]]:
     values = constraint.parameters
     del values["each_round"]
     arrays = [name for name in values if isinstance(values[name], tuple | list | np.ndarray)]
-    plain = Layout.of_values({k: v for k, v in values.items() if k not in arrays}, 0, "")
+    plain = Layout.of_values({k: v for k, v in values.items() if k not in arrays}, "")
     parts, tables = list(plain.parts), []
     for name in arrays:
         array = values[name] = np.asarray(values[name], np.float64)

@@ -7,7 +7,15 @@ silent, a link keeps the last message that it heard, and on ideal links `deliver
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from saddlenet._kernels.compiler.emit import DOUBLE, INT64, Builder, Value, add, counting, multiply
+from saddlenet._kernels.compiler.emit import (
+    DOUBLE,
+    INT64,
+    Builder,
+    Value,
+    add,
+    counting,
+    multiply,
+)
 from saddlenet._kernels.compiler.layout import Blueprint, Part, Slot
 from saddlenet._kernels.compiler.vectors import InRegisters, Vector
 from saddlenet._kernels.compiler.views import Frame, Member

@@ -4,6 +4,7 @@
 of a loss, a domain or a constraint.
 """
 
+import functools
 import inspect
 from collections.abc import Callable
 from types import FunctionType
@@ -11,13 +12,19 @@ from types import FunctionType
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from saddlenet._base.errors import InputError
 from saddlenet._base.specs import Component
-from saddlenet._kernels.compiler.emit import INT32, INT64, Value
+from saddlenet._kernels.compiler.arrays import Constant
+from saddlenet._kernels.compiler.emit import (
+    INT32,
+    INT64,
+    Value,
+    require,
+)
+from saddlenet._kernels.compiler.fingerprint import digest
 from saddlenet._kernels.compiler.layout import Blueprint, Layout, Part, Slot
 from saddlenet._kernels.compiler.operations import Matrix
 from saddlenet._kernels.compiler.vectors import Vector
-from saddlenet._kernels.compiler.views import Frame, Member, Members
+from saddlenet._kernels.compiler.views import Frame, Member, Members, View, view
 from saddlenet._kernels.linalg.triangles import Symmetric
 
 BYTE = ir.IntType(8)
@@ -25,9 +32,8 @@ BYTE = ir.IntType(8)
 
 def offset(frame: Frame, layout: Layout, part: Part) -> Value:
     if part in layout.absent:  # folded away with the branch that guards it, if one does
-        with frame.builder.if_then(cgutils.true_bit):
-            complaint = f"{part.name} is used, but the flag that it was declared with is False."
-            frame.context.call_conv.return_user_exc(frame.builder, InputError, (complaint,))
+        complaint = f"{part.name} is used, but the flag that it was declared with is False."
+        require(frame.context, frame.builder, cgutils.false_bit, complaint)
         return INT64(0)
     return INT64(layout.spans[part.name].start)
 
@@ -105,14 +111,20 @@ def awake(frame: Frame) -> Value:
 Locate = Callable[[Frame], Value]
 
 
-def fields_of(layout: Layout, locate: Locate, writable: bool = False) -> Members:
+def fields_of(
+    layout: Layout, locate: Locate, writable: bool = False, as_arrays: bool = False
+) -> Members:
     def member(part: Part) -> Member:
         def place(frame: Frame) -> Value:
             return frame.builder.gep(locate(frame), [offset(frame, layout, part)])
 
         store = place if writable else None
+        if part.constant and len(part.shape) > (0 if as_arrays else 1):
+            array = Constant(part.shape)
+            return Member(array, lambda f: array.at(f.context, f.builder, place(f)))
         if len(part.shape) == 2:
-            kind = Symmetric(part.side, part.shape[1]) if part.side else Matrix(*part.shape)
+            packed = part.side, part.shape[1], part.repeats
+            kind = Symmetric(*packed) if part.side else Matrix(*part.shape)
             copies = store if part.side else None
             return Member(kind, lambda f: kind.borrowed(f.builder, place(f)), copies)
         if part.shape:
@@ -132,9 +144,25 @@ def flag(value: bool) -> Member:
     return Member(types.boolean, lambda frame: ir.IntType(1)(value), flag=value)
 
 
-def methods_of(kind: type) -> Members:
+def methods_of(kind: type[Component]) -> Members:
     return {
         name: value
         for name, value in inspect.getmembers(kind)
-        if isinstance(value, FunctionType) and not hasattr(Component, name)
+        if isinstance(value, FunctionType)
+        if not (hasattr(Component, name) or name in kind._uncompiled)
     }
+
+
+@functools.cache
+def component_view(role: str, slot: Slot, kind: type[Component], layout: Layout) -> View:
+    """The `self` of a loss or a domain: its methods, and its parameters at `slot`."""
+    functions = methods_of(kind)
+    key = digest(list(functions.items()), repr(layout))
+
+    def seen(as_arrays: bool) -> View:
+        parameters = fields_of(layout, lambda f: f.pointer(slot, INT64(0)), as_arrays=as_arrays)
+        return view(role, key + " on arrays" * as_arrays, functions | parameters)
+
+    made = seen(as_arrays=False)
+    made.on_arrays = seen(as_arrays=True)
+    return made

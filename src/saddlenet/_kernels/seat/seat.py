@@ -5,32 +5,26 @@ from collections.abc import Callable
 
 from numba.core import cgutils, types
 
-from saddlenet._kernels.compiler.emit import DOUBLE, INT32, INT64, Value, prefetch
+from saddlenet._kernels.compiler.emit import (
+    DOUBLE,
+    INT32,
+    INT64,
+    Value,
+    prefetch,
+)
 from saddlenet._kernels.compiler.fingerprint import digest
-from saddlenet._kernels.compiler.layout import Blueprint, Layout, Slot
+from saddlenet._kernels.compiler.layout import Blueprint, Slot
 from saddlenet._kernels.compiler.operations import Matrix
 from saddlenet._kernels.compiler.pool import want
 from saddlenet._kernels.compiler.vectors import Formula, InRegisters, Vector, same
 from saddlenet._kernels.compiler.views import Frame, Member, Members, View, each, nested, view
 from saddlenet._kernels.linalg.ranking import Ranking
 from saddlenet._kernels.seat import methods, places
-from saddlenet._kernels.seat import methods as draws
 from saddlenet._kernels.seat.constraints import each_constraint
 from saddlenet._kernels.seat.messages import deliver, mixed_member
-from saddlenet._kernels.seat.places import Locate, fields_of, flag, methods_of
+from saddlenet._kernels.seat.places import Locate, component_view, fields_of, flag
 
 AHEAD = 512  # numbers: samples come from main memory, and are asked for this early
-
-
-@functools.cache
-def loss_view(kind: type, layout: Layout) -> View:
-    return _component("loss", Slot.LOSS, kind, layout)
-
-
-def _component(role: str, slot: Slot, kind: type, layout: Layout) -> View:
-    functions = methods_of(kind)
-    parameters = fields_of(layout, lambda frame: frame.pointer(slot, INT64(0)))
-    return view(role, digest(list(functions.items()), repr(layout)), functions | parameters)
 
 
 @functools.cache
@@ -38,12 +32,12 @@ def seat_view(plan: Blueprint) -> View:
     steps: Members = {
         f"_{name}": getattr(plan.algorithm_class, name) for name in ("start", "send", "combine")
     }
-    loss = loss_view(plan.loss_class, plan.loss)
-    domain = _component("domain", Slot.DOMAIN, plan.domain_class, plan.domain)
+    loss = component_view("loss", Slot.LOSS, plan.loss_class, plan.loss)
+    domain = component_view("domain", Slot.DOMAIN, plan.domain_class, plan.domain)
     hidden = methods.BEYOND_VALUES if plan.algorithm_class.values_only else ()
     constraints = _constraints(plan)
     named = loss.name, domain.name, constraints.kind.name
-    key = digest(list(steps.values()), *named, repr(plan), hidden)
+    key = digest(list(steps.values()), list(methods.ON_ME.values()), *named, repr(plan), hidden)
     sent = fields_of(plan.message, lambda f: places.outbox(f, plan, f.agent), writable=True)
     parts = plan.message.parts + plan.message.absent
     mixed: Members = {part.name: mixed_member(plan, part) for part in parts if len(part.shape) < 2}
@@ -53,6 +47,7 @@ def seat_view(plan: Blueprint) -> View:
         declared["step"] = _slowed(declared["step"], declared["_step_power"])
     declared |= fields_of(plan.state, lambda f: f.row(Slot.STATE, f.agent, plan.state.width), True)
     members: Members = {
+        "agent": Member(types.int64, places.agent_number),
         "round": Member(types.int64, lambda f: f.round),
         "degree": _length(places.links),
         "count": _length(places.samples),
@@ -64,12 +59,10 @@ def seat_view(plan: Blueprint) -> View:
         "loss": nested(loss),
         "domain": nested(domain),
         "constraints": constraints,
-        "gradient": methods.gradient,
-        "project": methods.project,
-        "loss_at": methods.loss_at,
+        **methods.ON_ME,
         "random": nested(_random_view(plan, key, declared)),
-        "ranking": methods.ranking,
-        "number_ranking": methods.number_ranking,
+        "ranking": lambda me: me._ranking,
+        "number_ranking": lambda me: me._number_ranking,
         "_ranking": _ranking(plan.dimension),
         "_number_ranking": _ranking(None),
         "_drawn": _DRAWN,
@@ -128,7 +121,7 @@ def _random_view(plan: Blueprint, key: str, declared: Members) -> View:
         "_dimension": Member(types.int64, lambda f: INT64(plan.dimension)),
         "_row": Member(row, lambda f: row.taken(f.builder, INT64(plan.dimension))),
     }
-    return view("me.random", key, members | draws.METHODS)
+    return view("me.random", key, members | methods.DRAWS)
 
 
 def _ranking(dimension: int | None) -> Member:
@@ -170,21 +163,21 @@ def _link_view(plan: Blueprint, key: str) -> View:
 
 
 def _sample_view(plan: Blueprint, key: str) -> View:
-    vector = Vector(plan.dimension)
+    vector = Vector(plan.columns)
 
     def features(frame: Frame) -> Value:
         context, builder = frame.context, frame.builder
         if not plan.sparse:
-            row = frame.row(Slot.FEATURES, frame.item, plan.dimension)
+            row = frame.row(Slot.FEATURES, frame.item, plan.columns)
             if isinstance(vector, InRegisters):
-                for start in range(AHEAD, AHEAD + plan.dimension, 8):
+                for start in range(AHEAD, AHEAD + plan.columns, 8):
                     prefetch(builder, builder.gep(row, [INT64(start)]))
             else:
-                want(builder, builder.gep(row, [INT64(plan.dimension)]), plan.dimension)
+                want(builder, builder.gep(row, [INT64(plan.columns)]), plan.columns)
             return vector.load(context, builder, row, copy=False)
 
         def scatter(dense: Value) -> None:
-            Formula(same, [DOUBLE(0)]).store(builder, plan.dimension, dense)
+            Formula(same, [DOUBLE(0)]).store(builder, plan.columns, dense)
             start, stop = frame.span(Slot.SPARSE_ROWS, frame.item)
             with cgutils.for_range(builder, stop, start=start) as loop:
                 column = frame.read(Slot.SPARSE_COLUMNS, loop.index)

@@ -1,0 +1,207 @@
+"""Lets NumPy arrays meet vectors in compiled code.
+
+An array of one axis may stand wherever a vector does, and its length is then checked. A matrix
+multiplies a vector: a `Constant` one, whose shape is known when compiling, with no allocation.
+`np.asarray` makes an array of a vector, for whatever else Numba can do with one.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba.core import cgutils, types
+from numba.core.typing.typeof import typeof_impl
+from numba.extending import models, register_model
+
+from saddlenet._base.errors import InputError
+from saddlenet._base.types import Floats
+from saddlenet._kernels.compiler.emit import (
+    DOUBLE,
+    INT64,
+    Builder,
+    Context,
+    Kind,
+    Signature,
+    Value,
+    Values,
+    add,
+    declare,
+    lower_builtin,
+    lower_cast,
+    multiply,
+    require,
+)
+from saddlenet._kernels.compiler.vectors import Formula, InMemory, Vector, same
+
+ARRAY = types.float64[::1]
+
+
+class Constant(types.Array):  # type: ignore[misc]
+    """A read-only array of floats, of a known shape."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape = shape
+        super().__init__(types.float64, len(shape), "C", True, f"constant array{shape}")
+
+    @property
+    def key(self) -> tuple[int, ...]:
+        return self.shape
+
+    def copy(self, **changes: object) -> Kind:
+        return self if changes == {"readonly": True} else super().copy(**changes)
+
+    def at(self, context: Context, builder: Builder, data: Value) -> Value:
+        return _borrowed(context, builder, self, data, self.shape)
+
+
+class GlobalMatrix(np.ndarray):
+    """A matrix that a function names, which is then typed as a `Constant`."""
+
+
+register_model(Constant)(models.ArrayModel)
+typeof_impl.register(GlobalMatrix)(lambda matrix, _: Constant(matrix.shape))
+
+
+def is_row(kind: Kind) -> bool:
+    return isinstance(kind, types.Array) and kind.ndim == 1
+
+
+def _borrowed(
+    context: Context, builder: Builder, kind: Kind, data: Value, shape: tuple[int, ...]
+) -> Value:
+    array = context.make_array(kind)(context, builder)
+    strides = [INT64(8 * int(np.prod(shape[axis + 1 :]))) for axis in range(len(shape))]
+    context.populate_array(array, data, list(map(INT64, shape)), strides, INT64(8), None)
+    return array._getvalue()
+
+
+def _lent(context: Context, builder: Builder, kind: Kind, value: Value) -> tuple[Kind, Value]:
+    """A vector as an array on its own entries, for one call. An array stays as it is."""
+    if not isinstance(kind, Vector):
+        return kind, value
+    return ARRAY, _borrowed(context, builder, ARRAY, kind.data(builder, value), (kind.size,))
+
+
+def _call(
+    context: Context,
+    builder: Builder,
+    function: Callable[..., object],
+    result: Kind,
+    *given: tuple[Kind, Value],
+) -> Value:
+    kinds, values = zip(*(_lent(context, builder, *each) for each in given), strict=True)
+    return context.compile_internal(builder, function, result(*kinds), values)
+
+
+def to_array(context: Context, builder: Builder, vector: Vector, value: Value) -> Value:
+    """A new array with the vector's entries."""
+    return _call(context, builder, _copy, ARRAY, (vector, value))
+
+
+def to_operand(
+    context: Context, builder: Builder, vector: Vector, kind: Kind, value: Value
+) -> Value:
+    """An array's entries as a vector, to be used before the array goes."""
+    array = context.make_array(kind)(context, builder, value)
+    fits = builder.icmp_signed("==", array.nitems, INT64(vector.size))
+    complaint = f"An array of another length stands where a vector of {vector.size} belongs."
+    require(context, builder, fits, complaint)
+    data = array.data
+    if (kind.dtype, kind.layout) != (types.float64, "C"):
+        data = cgutils.alloca_once(builder, DOUBLE, vector.size)
+        out = _borrowed(context, builder, ARRAY, data, (vector.size,))
+        _call(context, builder, _fill, types.none, (ARRAY, out), (kind, value))
+    if isinstance(vector, InMemory):
+        return Formula(same, [data])
+    return vector.load(context, builder, data)
+
+
+@lower_cast(types.Array, Vector)
+def _assigned(context: Context, builder: Builder, kind: Kind, vector: Kind, value: Value) -> Value:
+    return to_operand(context, builder, vector, kind, value)
+
+
+def _copy(entries: Floats) -> Floats:
+    return entries.copy()
+
+
+def _fill(out: Floats, entries: Floats) -> None:
+    for k in range(len(out)):
+        out[k] = entries[k]
+
+
+def _on_entries(function: Callable[[Floats], Any], result: Kind) -> None:
+    """Numba's own version of `function` serves a vector too."""
+
+    def lower(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
+        given = signature.args[0], values[0]
+        return _call(context, builder, lambda entries: function(entries), result, given)
+
+    declare(function, 1, lambda kind: result if isinstance(kind, Vector) else None)
+    lower_builtin(function, Vector)(lower)
+
+
+_on_entries(np.argmax, types.int64)
+_on_entries(np.argmin, types.int64)
+_on_entries(np.mean, types.float64)
+
+
+@lower_builtin(np.asarray, Vector)
+def _asarray(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
+    return to_array(context, builder, signature.args[0], values[0])
+
+
+declare(np.asarray, 1, lambda kind: ARRAY if isinstance(kind, Vector) else None)
+
+
+def _product_type(left: Kind, right: Kind) -> Kind:
+    matrix, vector, axis = (left, right, 0) if isinstance(right, Vector) else (right, left, 1)
+    if not (isinstance(vector, Vector) and isinstance(matrix, types.Array) and matrix.ndim < 3):
+        return None
+    if matrix.ndim == 1:
+        return types.float64
+    if isinstance(matrix, Constant):
+        result = Vector(matrix.shape[axis])
+        if isinstance(vector, InMemory) or not isinstance(result, InMemory):  # a pool is in reach
+            return result
+    return ARRAY
+
+
+def _product(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
+    given, result = list(zip(signature.args, values, strict=True)), signature.return_type
+    flipped = isinstance(signature.args[0], Vector)  # v @ m is mᵀ @ v
+    matrix, vector = reversed(given) if flipped else given
+    if result == types.float64:
+        row = to_operand(context, builder, vector[0], *matrix)
+        return vector[0].fold(builder, add, multiply, [row, vector[1]])
+
+    def into(out: Value) -> Value:
+        turn = types.boolean, cgutils.true_bit if flipped else cgutils.false_bit
+        _call(context, builder, _multiply, types.none, matrix, vector, turn, (ARRAY, out))
+        return out
+
+    if isinstance(result, Vector):
+        shape = (result.size,)
+        return result.written(
+            builder, lambda at: into(_borrowed(context, builder, ARRAY, at, shape))
+        )
+    sides = context.make_array(matrix[0])(context, builder, matrix[1]).shape
+    length = types.int64, builder.extract_value(sides, int(flipped))
+    return into(_call(context, builder, lambda size: np.empty(size), ARRAY, length))
+
+
+def _multiply(matrix: Floats, v: Floats, flipped: bool, out: Floats) -> None:
+    if matrix.shape[0 if flipped else 1] != len(v):
+        raise InputError("A matrix multiplies a vector whose length does not fit its shape.")
+    for i in range(len(out)):
+        total = 0.0
+        for j in range(len(v)):
+            total += (matrix[j, i] if flipped else matrix[i, j]) * v[j]
+        out[i] = total
+
+
+for _function in (operator.matmul, np.dot):
+    declare(_function, 2, _product_type)
+    lower_builtin(_function, types.Array, Vector)(_product)
+    lower_builtin(_function, Vector, types.Array)(_product)
