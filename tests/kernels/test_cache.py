@@ -10,7 +10,7 @@ import numba
 import pytest
 
 import saddlenet as sn
-from saddlenet._kernels.compiler import cache as disk
+from saddlenet._kernels.compiler import cache as caching
 from saddlenet._kernels.compiler.cache import outer
 from saddlenet._kernels.compiler.entry import announced
 from saddlenet._kernels.compiler.pipeline import InlinedLibrary
@@ -97,7 +97,7 @@ def through_a_ufunc(x):
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    disk._warn_once.cache_clear()
+    caching._warn_once.cache_clear()
     return tmp_path
 
 
@@ -126,7 +126,7 @@ def test_a_damaged_file_is_compiled_again(cache, suffix):
 def test_two_users_keep_their_kernels_apart(cache, monkeypatch):
     assert compiles()
     monkeypatch.setattr(os, "getuid", lambda: 54321)
-    disk._source_file.cache_clear()
+    caching._source_file.cache_clear()
     assert compiles()
     assert len({path.parent for path in cache.rglob("*.nbc")}) == 2
 
@@ -155,8 +155,8 @@ def test_the_notice_promises_a_cache_only_where_there_is_one(cache, capsys, monk
 
 
 def test_numba_still_has_the_private_loader():
-    """If this fails, all still works, but starts more slowly. Mend disk.load_without_compiler."""
-    disk.load_without_compiler(numba.njit(cache=True)(double))
+    """If this fails, all still works, but starts more slowly. Mend load_without_compiler."""
+    caching.load_without_compiler(numba.njit(cache=True)(double))
 
 
 def test_numba_still_has_the_private_steps_that_a_helper_skips():

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from saddlenet._base.types import Floats, Ints
+from saddlenet._losses import Loss, Objective, Softmax
 from saddlenet._streams.chunk import Chunk
 
 
@@ -27,6 +28,41 @@ class Predictor:
     def snapshot(self) -> dict[str, Any]:
         """Arrays with a row for each agent. They are restored in place."""
         return {}
+
+
+class ClassScores(Predictor):
+    """Softmax's: a row of K scores, of which the largest names the class."""
+
+    def predict(self, features: Any, agents: Ints, models: Floats) -> Floats:
+        by_class = models.reshape(len(models), -1, features.shape[1]).swapaxes(0, 1)
+        return np.column_stack([products(features, rows, agents) for rows in by_class])
+
+    def follow(self, chunk: Chunk, plays: Floats) -> Floats:
+        return self.predict(chunk.features, chunk.owners(), plays.reshape(-1, plays.shape[-1]))
+
+
+class OwnPredictions(Predictor):
+    """What an objective's own `predict` says. A run records NaN for one that has none."""
+
+    def __init__(self, loss: Objective) -> None:
+        self._loss = loss
+
+    def predict(self, features: Any, agents: Ints, models: Floats) -> Floats:
+        rows = features.copy() if isinstance(features, np.ndarray) else features.toarray()
+        pairs = zip(agents, rows, strict=True)
+        return np.array([self._loss.predict(models[k].copy(), row) for k, row in pairs], np.float64)
+
+    def follow(self, chunk: Chunk, plays: Floats) -> Floats:
+        if type(self._loss).predict is Objective.predict:
+            return np.full(len(chunk.targets), np.nan)
+        return self.predict(chunk.features, chunk.owners(), plays.reshape(-1, plays.shape[-1]))
+
+
+def predictor_for(loss: Objective) -> Predictor:
+    """The shared model's predictions under this loss."""
+    if isinstance(loss, Softmax):
+        return ClassScores()
+    return Predictor() if isinstance(loss, Loss) else OwnPredictions(loss)
 
 
 def products(features: Any, models: Floats, owners: Ints) -> Floats:

@@ -45,7 +45,7 @@ class Objective(Component):
     power: ClassVar[int] = 0  # a loss in scaled units, times scale**power, is in the file's units
     _uncompiled = (
         *("dimension", "penalised", "ridge", "lasso", "penalty", "slope_bound"),
-        *("predict", "predicted", "scores", "require_linear"),
+        *("predict", "predicted", "scores", "for_classes", "require_linear"),
     )
 
     def __post_init__(self) -> None:
@@ -77,6 +77,10 @@ class Objective(Component):
             f"{self.name} makes no predictions. Give it a method predict(self, x, features), or "
             "use the models themselves."
         )
+
+    def predicted(self, z: Floats) -> Floats:
+        """The targets that these predictions stand for."""
+        return np.where(z > 0, 1.0, -1.0) if self.classifies else z
 
     def value_at(self, x: Floats, features: Floats, target: float) -> float:
         return self.value(x, features, target)
@@ -162,10 +166,6 @@ class Loss(Objective):
         """In one pass over the vectors, with no gradient stored."""
         return total + self.slope(np.dot(features, x), target) * features
 
-    def predicted(self, z: Floats) -> Floats:
-        """The targets that these values of h·x stand for."""
-        return np.where(z > 0, 1.0, -1.0) if self.classifies else z
-
     def slope_bound(self) -> float | None:
         return self.steepness
 
@@ -184,7 +184,7 @@ class PlainLoss:
         if not callable(member):
             return member
 
-        def guarded(*given: Kind) -> Any:
+        def guarded(*given: Any) -> Any:
             try:
                 return member(*(v.copy() if isinstance(v, np.ndarray) else v for v in given))
             except (ArithmeticError, ValueError) as error:

@@ -1,6 +1,8 @@
 """The built-in losses."""
 
 import math
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -143,6 +145,15 @@ class Softmax(Objective):
                 "softmax:classes=10, for the classes 0 to 9."
             )
         return self.classes * columns
+
+    def for_classes(self, found: int) -> Self:
+        """This loss for data in which so many classes were found."""
+        if found > (self.classes or found):
+            raise InputError(
+                f"The targets have {found} classes, but softmax was given classes={self.classes}. "
+                "Classes are numbered from 0. Raise the number, or leave it out."
+            )
+        return replace(self, classes=self.classes or found)
 
     def value(self, x: Floats, features: Floats, target: float) -> float:
         z = row_products(x, features)

@@ -11,12 +11,12 @@ from saddlenet._data.files.network_files import as_network
 from saddlenet._domains import Domain
 from saddlenet._engine.compression import as_compression
 from saddlenet._engine.faults import Faults, as_faults
-from saddlenet._engine.program import build_program
+from saddlenet._engine.program import build_program, model_length
 from saddlenet._engine.simulation import simulate
-from saddlenet._losses import Loss
+from saddlenet._losses import Objective, Softmax, as_loss
 from saddlenet._session.models import apply
-from saddlenet._session.problem import default_for
-from saddlenet._streams.arrays import as_floats, require_signs, scaled_chunk
+from saddlenet._session.problem import default_for, require_no_targets
+from saddlenet._streams.arrays import as_floats, count_classes, require_signs, scaled_chunk
 from saddlenet._streams.chunk import Chunk
 from saddlenet._tasks.engines import Engines
 from saddlenet._tasks.learning import Learning
@@ -50,7 +50,7 @@ class Learner:
         graph: Any,
         dimension: int,
         algorithm: str | Algorithm | None = None,
-        loss: str | Loss = "squared",
+        loss: str | Objective = "squared",
         domain: str | Domain | None = None,
         *,
         agents: int | None = None,
@@ -66,7 +66,9 @@ class Learner:
         self.network = network = as_network(graph, agents=agents, seed=seed)
         impaired, shortened = as_faults(faults), as_compression(compress)
         algorithm = default_for(algorithm, constraints)
-        limits = as_constraints(constraints, dimension, network.names, None)
+        limits = as_constraints(
+            constraints, model_length(as_loss(loss), dimension), network.names, None
+        )
 
         def begin(opening: Chunk | None) -> None:
             program = build_program(
@@ -102,24 +104,35 @@ class Learner:
         return self._engines.first.models
 
     def predict(self, features: Any, site: str | int | None = None) -> Any:
-        """h·x, or the site's personal mix, whose sign is the class.
+        """h·x, or the site's personal mix, whose sign is the class. For softmax, K scores.
 
         Features are (N, [q,] p), or (..., p) for one site.
         """
-        return apply(self._task.predictor, self.models, self.network.names, features, site)
+        columns = self._engines.first.program.columns
+        return apply(self._task.predictor, self.models, columns, self.network.names, features, site)
 
-    def learn(self, features: Any, targets: Any) -> None:
-        """One round: features (N, [q,] p) and targets (N, [q]), where NaN means no sample."""
-        features, targets = as_floats("features", features), as_floats("targets", targets)
+    def learn(self, features: Any, targets: Any = None) -> None:
+        """One round: features (N, [q,] p) and targets (N, [q]), where NaN means no sample.
+
+        An `Objective` may need no targets, and a row of NaN is then no sample.
+        """
         program, agents = self._engines.first.program, self.network.agents
-        if targets.shape[:1] != (agents,) or features.shape != (*targets.shape, program.dimension):
+        features = as_floats("features", features)
+        targets = None if targets is None else as_floats("targets", targets)
+        if targets is None:
+            require_no_targets(program.loss)
+        rows = features.shape[:-1] if targets is None else targets.shape
+        if rows[:1] != (agents,) or features.shape != (*rows, program.columns):
             raise InputError(
-                f"features have shape {features.shape} and targets {targets.shape}. One round "
-                f"needs ({agents}, {program.dimension}) and ({agents},), with a second axis for "
+                f"features have shape {features.shape} and targets {rows}. One round "
+                f"needs ({agents}, {program.columns}) and ({agents},), with a second axis for "
                 "several samples."
             )
-        chunk, scale = scaled_chunk(self.rounds, features[None], targets[None])
-        if program.loss.classifies:
+        given = None if targets is None else targets[None]
+        chunk, scale = scaled_chunk(self.rounds, features[None], given)
+        if isinstance(program.loss, Softmax):
+            program.loss.for_classes(count_classes(chunk))
+        elif program.loss.classifies:
             require_signs(chunk, program.loss)
         if self.rounds == 0:  # a default step may use round 1's features
             self._begin(chunk)

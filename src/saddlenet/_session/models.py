@@ -9,7 +9,7 @@ import numpy as np
 
 from saddlenet._base.errors import InputError, listed, unknown
 from saddlenet._base.types import Floats
-from saddlenet._engine.predictor import Predictor
+from saddlenet._engine.predictor import ClassScores, OwnPredictions, Predictor
 from saddlenet._streams.arrays import as_floats
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ class Models:
     _options: "TableOptions | None" = None
     classifies: bool = False
     _predictor: Predictor = field(default_factory=Predictor)
+    _columns: int | None = None  # a row's features, where a model has another length
 
     def __repr__(self) -> str:
         return f"<Models of {listed(self.sites, 5)}>"
@@ -35,24 +36,38 @@ class Models:
         return self._named(self._values[agent_number(self.sites, site)])
 
     def _named(self, x: Floats) -> dict[str, Any]:
-        if self._schema:
+        if self._schema and not isinstance(self._predictor, OwnPredictions):
             return self._schema.in_file_units(x)
         return {
             "coefficients": {f"x{k + 1}": v for k, v in enumerate(x.tolist())},
             "intercept": 0.0,
         }
 
-    def predict(self, rows: Any, site: str | int | None = None, **reading: Any) -> Any:
+    def predict(
+        self, rows: Any, site: str | int | None = None, probabilities: bool = False, **reading: Any
+    ) -> Any:
         """Predictions, or labels, for new rows.
 
         After a run on a table, `rows` is a file or a frame, matched by column name, and with no
         `site` each row uses its own site's model. Otherwise it is an array, as in `apply`.
+        `probabilities` gives each class's, in place of the likeliest class.
         `reading` replaces the run's options for reading a file, such as its `encoding`.
         """
-        if self._schema is None:
-            z = apply(self._predictor, self._values, self.sites, rows, site)
-            return np.where(z > 0, 1.0, -1.0) if self.classifies else z
-        return self._on_table(rows, site, reading).values
+        if probabilities and not self.classifies:
+            raise InputError("Only a loss that classifies, such as softmax, gives probabilities.")
+        if self._schema is not None:
+            table = self._on_table(rows, site, reading)
+            return table.probabilities if probabilities else table.values
+        columns = self._columns or self._values.shape[1]
+        z = apply(self._predictor, self._values, columns, self.sites, rows, site)
+        if not self.classifies:
+            return z
+        many = isinstance(self._predictor, ClassScores)
+        scores = z if many else np.stack([np.zeros_like(z), z], axis=-1)
+        if probabilities:
+            odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
+            return odds / odds.sum(axis=-1, keepdims=True)
+        return scores.argmax(axis=-1) if many else np.where(z > 0, 1.0, -1.0)
 
     def _on_table(self, rows: Any, site: str | int | None, reading: Mapping[str, Any]) -> Any:
         from saddlenet._data.files import TableOptions, predict_table
@@ -80,12 +95,13 @@ def agent_number(sites: Sequence[str], site: str | int) -> int:
 def apply(
     predictor: Predictor,
     models: Floats,
+    p: int,
     sites: Sequence[str],
     features: Any,
     site: str | int | None,
 ) -> Any:
     """With a site, features are (..., p). With none they are (N, [q,] p), by agent."""
-    features, (agents, p) = as_floats("features", features), models.shape
+    features, agents = as_floats("features", features), len(models)
     by_agent = features.ndim in (2, 3) and len(features) == agents
     if features.shape[-1:] != (p,) or (site is None and not by_agent):
         raise InputError(
@@ -97,4 +113,5 @@ def apply(
         owners = np.repeat(np.arange(agents), len(rows) // agents)
     else:
         owners = np.full(len(rows), agent_number(sites, site))
-    return predictor.predict(rows, owners, models).reshape(features.shape[:-1])[()]
+    z = predictor.predict(rows, owners, models)
+    return z.reshape(features.shape[:-1] + z.shape[1:])[()]

@@ -16,8 +16,8 @@ from saddlenet._domains import Domain, as_domain
 from saddlenet._domains.constraints import Constraints
 from saddlenet._engine.compression import Compression, as_compression
 from saddlenet._engine.faults import Faults, as_faults
-from saddlenet._engine.program import Program, build_program
-from saddlenet._losses import Loss, as_loss
+from saddlenet._engine.program import Program, build_program, model_length
+from saddlenet._losses import Objective, Softmax, as_loss
 from saddlenet._networks import Network
 from saddlenet._privacy.mechanism import Mechanism
 from saddlenet._privacy.public import privately
@@ -46,7 +46,7 @@ def pose(
     stream: Stream,
     graph: Any,
     algorithm: str | Algorithm | None = None,
-    loss: str | Loss | None = None,
+    loss: str | Objective | None = None,
     domain: str | Domain | None = None,
     *,
     faults: str | Faults | None = None,
@@ -82,15 +82,14 @@ def pose(
     domain = as_domain(stream.domain if domain is None else domain)
     loss = as_loss((stream.loss or "squared") if loss is None else loss)
     stream, mechanism = privately(stream, algorithm, loss, privacy, public_sample)
-    if loss.classifies:
-        stream.require_classes(loss)
+    stream, loss = matched(stream, loss)
     network = as_network(
         graph, agents=stream.agents, sites=stream.sites, seed=seed, rounds=stream.rounds
     )
     stream = on_network(stream, network).fresh()
     if weights is not None:
         network = network.with_weights(weights)
-    size = stream.dimension, network.names, stream.rounds
+    size = model_length(loss, stream.dimension), network.names, stream.rounds
     constraints = as_constraints(constraints, *size, stream.description.schema)
     program = build_program(
         algorithm,
@@ -124,6 +123,26 @@ def pose(
         privacy=mechanism,
         personal=bool(personal),
     )
+
+
+def matched(stream: Stream, loss: Objective) -> tuple[Stream, Objective]:
+    """The stream with the targets that the loss needs, and softmax with the stream's classes."""
+    if not stream.has_targets:
+        require_no_targets(loss)
+    if isinstance(loss, Softmax):
+        stream, classes = stream.numbered()
+        return stream, loss.for_classes(classes)
+    if loss.classifies:
+        stream.require_classes(loss)
+    return stream, loss
+
+
+def require_no_targets(loss: Objective) -> None:
+    if loss.classifies or type(loss).__module__.startswith("saddlenet."):
+        raise InputError(
+            f"The {loss.name} loss needs targets, and none are given. Give them, or give as the "
+            "loss an Objective that needs none."
+        )
 
 
 def default_for(algorithm: str | Algorithm | None, constraints: Any) -> str | Algorithm | None:

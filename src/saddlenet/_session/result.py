@@ -186,18 +186,22 @@ class Result:
     def _models(self) -> Models:
         about, loss = self._problem.stream.description, self._problem.program.loss
         reading = about.schema, about.options
-        return Models(self.sites, self.models, *reading, loss.classifies, self._predictor)
+        use = loss.classifies, self._predictor, self._problem.program.columns
+        return Models(self.sites, self.models, *reading, *use)
 
-    def predict(self, rows: Any, site: str | int | None = None, **reading: Any) -> Any:
+    def predict(
+        self, rows: Any, site: str | int | None = None, probabilities: bool = False, **reading: Any
+    ) -> Any:
         """A site's last model, or its personal mix, on new rows: as predictions or as labels.
 
         Args:
             rows: after a run on a table, a file or a frame, matched by column name. Otherwise
                 an array: (..., p) for one site, or (N, [q,] p) for all.
             site: a name or a number. By default each row uses its own site's model.
+            probabilities: give each class's, along a last axis, in place of the likeliest class.
             reading: options that replace the run's for reading a file, such as `encoding`.
         """
-        return self._models.predict(rows, site, **reading)
+        return self._models.predict(rows, site, probabilities, **reading)
 
     def to_dict(self) -> dict[str, Any]:
         """What `saddlenet run --json` prints."""

@@ -6,7 +6,7 @@ from saddlenet._algorithms import Algorithm
 from saddlenet._base.errors import require_count, warn
 from saddlenet._domains import Domain
 from saddlenet._engine.faults import Faults
-from saddlenet._losses import Loss
+from saddlenet._losses import Objective
 from saddlenet._session.problem import pose
 from saddlenet._session.result import Result
 from saddlenet._session.session import Session
@@ -17,7 +17,7 @@ def run(
     stream: Stream,
     graph: Any = "cycle",
     algorithm: str | Algorithm | None = None,
-    loss: str | Loss | None = None,
+    loss: str | Objective | None = None,
     domain: str | Domain | None = None,
     *,
     faults: str | Faults | None = None,

@@ -8,7 +8,6 @@ import numpy as np
 from saddlenet._base.limits import require_memory
 from saddlenet._base.storage import Arrays, prefixed, under
 from saddlenet._base.types import Floats
-from saddlenet._engine.predictor import Predictor
 from saddlenet._engine.simulation import first_plays, require_divisible
 from saddlenet._engine.team import Team
 from saddlenet._measures.comparator import Comparator
@@ -79,7 +78,7 @@ class Session(Simulation[Batch]):
                 self.scorer.watch(problem.constraints, program.domain, measured.numbers())
         self._plays: list[Floats] | None = None
         if keep_plays:
-            needed = 16 * stream.rounds * stream.agents * stream.dimension
+            needed = 16 * stream.rounds * stream.agents * program.dimension
             require_memory(needed, "keep_plays", "Leave it out, or run fewer rounds.")
             self._plays = []
         self.records = bool(self.scorer or on_predictions or self._personal or keep_plays)
@@ -97,7 +96,8 @@ class Session(Simulation[Batch]):
             self._personal_losses.add(chunk, predictions)
         if self.problem.program.loss.classifies:
             unscored = min(max(self.problem.stream.warmup - chunk.first, 0), chunk.rounds)
-            right = (predictions[measured.rows_in(chunk)] > 0) == (scored.targets > 0)
+            guesses = self.problem.program.loss.predicted(predictions[measured.rows_in(chunk)])
+            right = guesses == scored.targets
             right = right[scored.starts[unscored * scored.agents] :]
             self.correct += right.sum(), len(right)
         if self._plays is not None:
@@ -127,8 +127,10 @@ class Session(Simulation[Batch]):
             plays=np.concatenate(self._plays) if self._plays else None,
             _problem=problem,
             _measures=measures,
-            _predictor=self._personal.gathered(self.team) if self._personal else Predictor(),
             _privacy=engine.intake.facts(self.team, engine.rounds),
+            _predictor=self._personal.gathered(self.team)
+            if self._personal
+            else self.task.predictor,
             _wrecked=problem.personal and engine.are_beyond(models, problem.stream.scale),
             _samples=int(self.team.pool(engine.samples.astype(float))[0]),
         )

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from saddlenet._base.errors import InputError
+from saddlenet._base.limits import MAX_CATEGORIES
 from saddlenet._base.types import Floats
-from saddlenet._losses import Loss
+from saddlenet._losses import Objective
 from saddlenet._streams.base import Stream
 from saddlenet._streams.chunk import Chunk
 
@@ -20,6 +21,7 @@ class ArrayStream(Stream):
         self, features: Any, targets: Any, sites: Sequence[str] | None = None, path: Any = None
     ) -> None:
         self._whole, self.scale = scaled_chunk(0, features, targets)
+        self.has_targets = targets is not None
         self.rounds, self.agents = self._whole.rounds, self._whole.agents
         self.dimension = self._whole.features.shape[1]
         self._path = None if path is None else checked_path(path, self.rounds, self.dimension)
@@ -40,8 +42,11 @@ class ArrayStream(Stream):
     def read(self, start: int, stop: int, agents: range | None = None) -> Chunk:
         return self._whole.between(start, stop).of_agents(agents)
 
-    def require_classes(self, loss: Loss) -> None:
+    def require_classes(self, loss: Objective) -> None:
         require_signs(self._whole, loss)
+
+    def numbered(self) -> tuple[Stream, int]:
+        return self, count_classes(self._whole)
 
 
 def checked_path(path: Any, rounds: int, dimension: int) -> Floats:
@@ -57,12 +62,23 @@ def checked_path(path: Any, rounds: int, dimension: int) -> Floats:
     return models[:rounds]
 
 
-def require_signs(chunk: Chunk, loss: Loss) -> None:
+def require_signs(chunk: Chunk, loss: Objective) -> None:
     if (wrong := chunk.targets[np.abs(chunk.targets) != 1]).size:
         raise InputError(
             f"The {loss.name} loss needs targets of −1 and +1, but one is {wrong[0]:g}. "
             "For labels 0 and 1, pass 2 * targets - 1."
         )
+
+
+def count_classes(chunk: Chunk) -> int:
+    """One more than the largest target, once all are known to be class numbers."""
+    targets = chunk.targets
+    if (wrong := targets[(targets < 0) | (targets % 1 != 0) | (targets >= MAX_CATEGORIES)]).size:
+        raise InputError(
+            f"softmax needs targets that number the classes from 0, up to {MAX_CATEGORIES - 1}, "
+            f"but one is {wrong[0]:g}. np.unique(labels, return_inverse=True) numbers any labels."
+        )
+    return int(targets.max(initial=1.0)) + 1
 
 
 def as_floats(name: str, values: Any) -> Floats:
@@ -80,8 +96,12 @@ def scaled_chunk(first: int, features: Any, targets: Any) -> tuple[Chunk, float]
     """A checked chunk, from a user's features (T, N, [q,] p) and targets (T, N, [q]).
 
     Its scale is the coefficient with which the smallest column could explain the largest target.
+    With no targets each is 0, and a row of NaN is no sample.
     """
-    features, targets = as_floats("features", features), as_floats("targets", targets)
+    features = as_floats("features", features)
+    if targets is None:
+        targets = np.where(np.isnan(np.atleast_1d(features)).all(axis=-1), np.nan, 0.0)
+    targets = as_floats("targets", targets)
     if features.ndim not in (3, 4) or features.shape[:-1] != targets.shape or not features.size:
         raise InputError(
             f"features have shape {features.shape} and targets {targets.shape}. They must be "
@@ -97,9 +117,11 @@ def scaled_chunk(first: int, features: Any, targets: Any) -> tuple[Chunk, float]
         round_, agent = divmod(int(chunk.owners()[np.argmin(finite)]), chunk.agents)
         raise InputError(
             f"Agent {agent}'s sample in round {first + round_ + 1} holds NaN or infinity. Samples "
-            "must be finite: set the target to NaN to leave one out."
+            "must be finite: set the target, or with no targets the whole row, to NaN to leave "
+            "one out."
         )
-    return chunk, max(1.0, float(target / columns[columns > 0].min(initial=np.inf)))
+    least = columns[columns > 0].min(initial=np.inf)
+    return chunk, float(max(1.0, target / least if target else max(columns.max(), 1.0 / least)))
 
 
 def _sizes(rows: Floats) -> Floats:

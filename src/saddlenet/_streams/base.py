@@ -13,7 +13,7 @@ from saddlenet._base.errors import InputError, listed
 from saddlenet._base.types import Floats
 from saddlenet._data.rules.schema import Schema
 from saddlenet._domains import Domain
-from saddlenet._losses import Loss
+from saddlenet._losses import Objective
 from saddlenet._streams.chunk import Chunk
 
 
@@ -61,7 +61,7 @@ class Stream(ABC):
     units that the agents learn in, which for a table are scaled units.
 
     Attributes:
-        agents, rounds, dimension: N, T, and p, the length of a model.
+        agents, rounds, dimension: N, T, and p, the number of features.
         sites: the agents' names, or None if they take those of the network's nodes.
         warmup: how many of the first rounds are learned from but not scored.
 
@@ -77,11 +77,12 @@ class Stream(ABC):
     sites: Sequence[str] | None = None  # None: agents take the names of the network's nodes
     warmup: int = 0  # the first rounds, learned from but not scored
     intercept: bool = False  # whether the last feature is the constant 1
+    has_targets: bool = True  # otherwise each is 0
     sparse: bool = False  # whether chunks hold CSR features
     target_scale: float = 1.0  # one scaled unit of the target, in the file's units
     scale: float = 1.0  # how large a sensible model's entries can be; divergence is judged by it
     lipschitz: float | None = None  # K, where it is known beforehand
-    loss: Loss | None = None  # the loss and domain that belong to the stream, if any do
+    loss: Objective | None = None  # the loss and domain that belong to the stream, if any do
     domain: Domain | None = None
     constraints: Any = None  # likewise, as `run` takes them
     # Where the units owe nothing to the samples: from a privacy budget's spec to its Mechanism.
@@ -148,7 +149,7 @@ class Stream(ABC):
             f"({listed(self.sites or ())}). Give a node with no data a column of NaN targets."
         )
 
-    def require_classes(self, loss: Loss) -> None:
+    def require_classes(self, loss: Objective) -> None:
         if not (self.loss and self.loss.classifies):
             tabular = self.description.tabular
             remedy = "Read the table with classify=True" if tabular else "Use squared or huber loss"
@@ -156,10 +157,16 @@ class Stream(ABC):
                 f"The {loss.name} loss needs classes, but the targets are numbers. {remedy}."
             )
 
+    def numbered(self) -> tuple["Stream", int]:
+        """The same rounds with the classes 0 to K − 1 as targets, and K."""
+        tabular = self.description.tabular
+        remedy = "Read the table with classify=True" if tabular else "Use squared or huber loss"
+        raise InputError(f"The softmax loss needs classes, but the targets are numbers. {remedy}.")
+
     @staticmethod
     def from_arrays(
         features: Any,
-        targets: Any,
+        targets: Any = None,
         *,
         sites: Sequence[str] | None = None,
         path: Any = None,
@@ -168,6 +175,7 @@ class Stream(ABC):
         """Features (T, N, p) and targets (T, N), or for q samples (T, N, q, p) and (T, N, q).
 
         A NaN target means no sample. Arrays are used as given: no intercept and no scaling.
+        An `Objective` may need no targets, and a row of NaN is then no sample.
         `path` and `constraints` are as in `run`, for those that belong to this data.
         """
         from saddlenet._streams.arrays import ArrayStream

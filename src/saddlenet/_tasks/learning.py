@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from saddlenet._base.storage import Arrays
 from saddlenet._base.types import Floats
 from saddlenet._engine.intake import Intake
-from saddlenet._engine.predictor import Predictor
+from saddlenet._engine.predictor import predictor_for
 from saddlenet._engine.program import Program
 from saddlenet._personal.predictor import Mixes, Personal
 from saddlenet._streams.chunk import Chunk
@@ -24,7 +24,10 @@ class Learning(Task[Batch]):
     ) -> None:
         """With `personal`, each site predicts with a mix, whose own model begins at `start`."""
         self.channels = [Channel("engine", program, intake or Intake())]
-        self.predictor = Personal(program, agents, start) if personal else Predictor()
+        if personal:
+            program.loss.require_linear("A personal model")
+        shared = predictor_for(program.loss)
+        self.predictor = Personal(program, agents, start) if personal else shared
 
     def observe(self, rows: Chunk) -> Batch:
         return Batch(rows, [rows])
