@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from saddlenet._base.errors import InputError
 from saddlenet._base.types import Floats, Ints
 from saddlenet._losses import Loss, Objective, Softmax
 from saddlenet._streams.chunk import Chunk
@@ -44,16 +45,22 @@ class ClassScores(Predictor):
 class OwnPredictions(Predictor):
     """What an objective's own `predict` says. A run records NaN for one that has none."""
 
-    def __init__(self, loss: Objective) -> None:
-        self._loss = loss
+    def __init__(self, loss: Objective | None, name: str) -> None:
+        """Stored models keep the objective's name alone, so that loading them runs no code."""
+        self._loss, self.name = loss, name
 
     def predict(self, features: Any, agents: Ints, models: Floats) -> Floats:
+        if self._loss is None:
+            raise InputError(
+                f"These models are of the objective {self.name}, whose code is not stored with "
+                "them. Apply it yourself to a site's coefficients."
+            )
         rows = features.copy() if isinstance(features, np.ndarray) else features.toarray()
         pairs = zip(agents, rows, strict=True)
         return np.array([self._loss.predict(models[k].copy(), row) for k, row in pairs], np.float64)
 
     def follow(self, chunk: Chunk, plays: Floats) -> Floats:
-        if type(self._loss).predict is Objective.predict:
+        if self._loss is None or type(self._loss).predict is Objective.predict:
             return np.full(len(chunk.targets), np.nan)
         return self.predict(chunk.features, chunk.owners(), plays.reshape(-1, plays.shape[-1]))
 
@@ -62,7 +69,7 @@ def predictor_for(loss: Objective) -> Predictor:
     """The shared model's predictions under this loss."""
     if isinstance(loss, Softmax):
         return ClassScores()
-    return Predictor() if isinstance(loss, Loss) else OwnPredictions(loss)
+    return Predictor() if isinstance(loss, Loss) else OwnPredictions(loss, loss.name)
 
 
 def products(features: Any, models: Floats, owners: Ints) -> Floats:

@@ -20,6 +20,7 @@ from saddlenet._base.storage import (
     write_atomically,
 )
 from saddlenet._data.rules.prediction_log import log_lines
+from saddlenet._engine.predictor import ClassScores, OwnPredictions
 from saddlenet._networks.links import Numbered
 from saddlenet._personal.predictor import Mixes
 from saddlenet._runs.folder import CHECKPOINT, FORECASTS, MODELS, Folder
@@ -27,7 +28,8 @@ from saddlenet._session.models import Models
 from saddlenet._session.result import Result
 from saddlenet._session.summary import LISTED_SITES
 
-FORMAT = Format("models", {2: []})  # version 2 may hold personal mixes
+# Version 2 may hold personal mixes, and version 3 models that are no single row of weights.
+FORMAT = Format("models", {2: [], 3: [lambda header, _: header.update(columns=None, own=None)]})
 
 
 def save(result: Result, folder: str | os.PathLike[str], *, force: bool = False) -> None:
@@ -79,7 +81,13 @@ def load(folder: str | os.PathLike[str]) -> Models:
     header, arrays = FORMAT.load(path)
     values = arrays["models"]
     models = Models(header["sites"] or Numbered(len(values)), values)
-    models = dataclasses.replace(models, classifies=header["classifies"])
+    models = dataclasses.replace(
+        models, classifies=header["classifies"], _columns=header["columns"]
+    )
+    if header["own"]:
+        models = dataclasses.replace(models, _predictor=OwnPredictions(None, header["own"]))
+    elif models._columns not in (None, values.shape[1]):
+        models = dataclasses.replace(models, _predictor=ClassScores())
     if mixes := under("personal", arrays):
         models = dataclasses.replace(models, _predictor=Mixes(mixes, models.classifies))
     if header["schema"] is None:
@@ -115,14 +123,15 @@ def write_summary(summary: dict[str, Any], folder: Path) -> None:
 
 
 def _write_models(models: Models, folder: Path) -> None:
-    schema, options = models._schema, models._options
+    schema, options, predictor = models._schema, models._options, models._predictor
     header = {
         "sites": None if isinstance(models.sites, Numbered) else list(models.sites),
         "classifies": models.classifies,
+        "columns": models._columns,
+        "own": predictor.name if isinstance(predictor, OwnPredictions) else None,
         "schema": schema and schema.to_json(),
         "options": options and options.to_json(),
     }
-    predictor = models._predictor
     mixes = prefixed("personal", predictor.arrays) if isinstance(predictor, Mixes) else {}
     FORMAT.save(folder / MODELS, header, {"models": models._values} | mixes)
     if len(models.sites) > LISTED_SITES:

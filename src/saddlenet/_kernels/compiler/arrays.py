@@ -72,7 +72,10 @@ def _borrowed(
 ) -> Value:
     array = context.make_array(kind)(context, builder)
     strides = [INT64(8 * int(np.prod(shape[axis + 1 :]))) for axis in range(len(shape))]
-    context.populate_array(array, data, list(map(INT64, shape)), strides, INT64(8), None)
+    sides = list(map(INT64, shape))
+    context.populate_array(
+        array, data=data, shape=sides, strides=strides, itemsize=INT64(8), meminfo=None
+    )
     return array._getvalue()
 
 
