@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from saddlenet._base.storage import Arrays
 from saddlenet._base.types import Floats
 from saddlenet._engine.intake import Intake
-from saddlenet._engine.predictor import predictor_for
+from saddlenet._engine.predictor import Predictor, predictor_for
 from saddlenet._engine.program import Program
 from saddlenet._personal.predictor import Mixes, Personal
 from saddlenet._streams.chunk import Chunk

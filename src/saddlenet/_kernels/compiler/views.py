@@ -187,7 +187,7 @@ def _call(name: str) -> Any:
         assert not isinstance(method, Member)
         return types.Dispatcher(inner(method))
 
-    class Call(AbstractTemplate):  # type: ignore[misc]
+    class MethodCall(AbstractTemplate):  # type: ignore[misc]
         key = (View, name)
 
         def generic(self, args: Sequence[Kind], keywords: dict[str, Kind]) -> Signature:
@@ -203,7 +203,7 @@ def _call(name: str) -> Any:
             result = given[0] if takes_x and is_row(full.return_type) else full.return_type
             return signature(result, *given, recvr=this)
 
-    @lower_builtin(Call.key, types.Any, types.VarArg(types.Any))
+    @lower_builtin(MethodCall.key, types.Any, types.VarArg(types.Any))
     def lower(context: Context, builder: Builder, sig: Signature, values: Values) -> Value:
         versions, given, copies = callee(sig.args[0]).dispatcher.overloads, list(values), []
         compiled = versions.get(tuple(sig.args))
@@ -223,8 +223,8 @@ def _call(name: str) -> Any:
             context.nrt.decref(builder, kind, copy)
         return result
 
-    Call.callee = staticmethod(callee)
-    return Call
+    MethodCall.callee = staticmethod(callee)
+    return MethodCall
 
 
 def _as_arrays(owner: Kind, *given: Kind) -> tuple[Kind, ...]:
