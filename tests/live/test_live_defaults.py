@@ -1,6 +1,5 @@
 """What `deploy` does when it is told nothing of privacy or links, and what it says."""
 
-import json
 import shutil
 import tomllib
 from datetime import datetime, timedelta
@@ -128,7 +127,7 @@ def test_categories_and_classes_are_stated_or_public():
     assert "--positive" in refusal("--categorical 'u=rain|sun'")
     deploy("--categorical 'u=rain|sun' --positive ill")
     text = Path("sites/a/agent.toml").read_text()
-    assert "sun" in text and "secret\"" not in text and "well" not in text
+    assert "sun" in text and 'secret"' not in text and "well" not in text
 
 
 def test_a_private_site_reads_the_decimal_commas_of_its_sample(sites):
@@ -155,7 +154,9 @@ def test_a_private_deployment_keeps_its_budget():
     deploy("--privacy epsilon=0.5")
     write("abcd", seed=1)
     assert "what the sites have learned stay" in deploy()
-    assert config("d").privacy == config("a").privacy and config("d").privacy[0].budget.epsilon == 0.5
+    assert (
+        config("d").privacy == config("a").privacy and config("d").privacy[0].budget.epsilon == 0.5
+    )
 
 
 @pytest.mark.parametrize("privacy", ["off", "on"])
@@ -211,8 +212,8 @@ def test_a_deployment_keeps_its_network():
     ("release", "name", "flags"),
     [
         ("1", "live-default", "--features u,v,kind"),
-        ("2", "live-learning", "--features u,v,kind"),
-        ("2", "live-forecast", "--ahead 1,3"),
+        ("2", "live-learning", "--features u,v,kind --lags 1"),
+        ("2", "live-forecast", "--ahead 1,3 --features u --seasons 6 --calendar none"),
     ],
 )
 def test_a_stored_deployment_stays_open_and_on_its_cycle(release, name, flags):
@@ -256,41 +257,3 @@ def test_sites_deployed_from_times_across_take_a_row_for_each_reading(sites, pri
             agent.learn({"time": month, "value": value})
         (coming,) = agent.forecast()
     assert coming["time"].startswith("2022-07") and coming["forecast"] == pytest.approx(30, abs=2)
-
-
-def test_a_default_network_fed_over_http_learns_each_acknowledged_row_once_despite_kills(sites):
-    from test_live_http import as_rows, post
-
-    class Served:
-        url = f"http://127.0.0.1:{sites.spare_port}"
-
-    def send(rows):
-        def is_answered():
-            try:
-                return post(Served, rows)[0] == 200
-            except OSError:
-                return False
-
-        sites.wait(is_answered, pause=0.1)
-
-    rows = {name: as_rows(sites.lines(name, range(1, 301))) for name in "AB"}
-    sites.sample.write_text("".join([sites.header, *sites.lines("A", [1, 2]), *sites.lines("B", [1])]))
-    table = "--site site --time t --target y --deadline 0.5"
-    line = f"deploy {sites.sample} {table} --port {sites.spare_port + 1} --out . --force"
-    assert saddlenet(line).status == 0
-    sites.edit("A", checkpoint_every=0.3)
-    b, _ = sites.start("B", http=0)
-    sites.wait(lambda: b.url and post(b, rows["B"])[0] == 200)
-    for first, stop in ((0, 100), (50, 280)):  # as a client that lost an answer would
-        process = sites.spawn("A", "--http", str(sites.spare_port))
-        send(rows["A"][first : stop - 30])
-        sites.wait_for_round("A", stop - 30)
-        send(rows["A"][stop - 30 : stop])
-        process.kill()
-        process.wait()
-    a, _ = sites.start("A", http=sites.spare_port)
-    send(rows["A"][250:])
-    sites.wait_for("AB", lambda status: status["rows"]["learned"] == 300)
-    assert [line["time"] for line in sites.predictions("A")] == [row["t"] for row in rows["A"]]
-    assert json.loads(json.dumps(a.status()))["privacy"]["releases"] >= 1
-    assert a.predict({"a": 1001, "b": 1}) == pytest.approx(6, abs=0.3)

@@ -6,6 +6,7 @@ import socket
 import sqlite3
 import threading
 from contextlib import ExitStack, closing, suppress
+from types import SimpleNamespace
 
 import pytest
 import zmq
@@ -355,3 +356,42 @@ def test_sites_whose_names_have_only_ipv6_addresses_meet(sites, monkeypatch):
     sites.deploy("AB", "--address", f"A=a.test:{port + 1}", "--address", f"B=b.test:{port + 2}")
     sites.start("A"), sites.start("B")
     sites.wait_for("A", lambda status: status["neighbours"]["B"]["health"] == "ok")
+
+
+def test_a_default_network_fed_over_http_learns_each_acknowledged_row_once_despite_kills(sites):
+    served = SimpleNamespace(url=f"http://127.0.0.1:{sites.spare_port}")
+
+    def send(rows):
+        def is_answered():
+            try:
+                return post(served, rows)[0] == 200
+            except OSError:
+                return False
+
+        sites.wait(is_answered, pause=0.1)
+
+    rows = {name: as_rows(sites.lines(name, range(1, 301))) for name in "AB"}
+    sites.sample.write_text(
+        "".join([sites.header, *sites.lines("A", [1, 2]), *sites.lines("B", [1])])
+    )
+    table = "--site site --time t --target y --deadline 0.5"
+    line = (
+        f"deploy {sites.sample} {table} --port {sites.spare_port + 1} --out {sites.folder} --force"
+    )
+    assert saddlenet(line).status == 0
+    sites.edit("A", checkpoint_every=0.3)
+    b, _ = sites.start("B", http=0)
+    sites.wait(lambda: b.url and post(b, rows["B"])[0] == 200)
+    for first, stop in ((0, 100), (50, 280)):  # as a client that lost an answer would
+        process = sites.spawn("A", "--http", str(sites.spare_port))
+        send(rows["A"][first : stop - 30])
+        sites.wait_for_round("A", stop - 30)
+        send(rows["A"][stop - 30 : stop])
+        process.kill()
+        process.wait()
+    a, _ = sites.start("A", http=sites.spare_port)
+    send(rows["A"][250:])
+    sites.wait_for("AB", lambda status: status["rows"]["learned"] == 300)
+    assert [line["time"] for line in sites.predictions("A")] == [row["t"] for row in rows["A"]]
+    assert a.status()["privacy"]["releases"] >= 1
+    assert a.predict({"a": 1001, "b": 1}) == pytest.approx(6, abs=0.3)

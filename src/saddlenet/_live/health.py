@@ -67,4 +67,6 @@ def own_troubles(status: Header) -> list[str]:
         found.append("it waits for a neighbour to hand it the network's model")
     if status["ahead_of_network"]:
         found.append("its rows' times are far ahead of every other site's")
+    if status.get("stale"):
+        found.append("its forecasts are for times that have passed")
     return found

@@ -40,6 +40,7 @@ def _counts(status: Header) -> Iterator[Family]:
     rows, missed = status["rows"], _each(status["neighbours"], "missed")
     for name in ("read", "learned", "late", "repeated"):
         yield Family(f"rows_{name}", f"Rows that were {name}", rows[name])
+    yield Family("corrections", "Rows that replaced an earlier one", rows["corrections"])
     yield Family("rows_skipped", "Rows that were skipped", rows["skipped"], "reason")
     yield Family("neighbour_missed_rounds", "Rounds with no message", missed, "neighbour")
     yield Family("dropped", "Packets and connections refused", status["dropped"], "reason")

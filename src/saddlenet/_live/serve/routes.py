@@ -153,15 +153,16 @@ class Routes:
             row = _cells(_parsed(await _body(request)))
         except InputError as error:
             raise _Refusal(400, str(error)) from None
+        view = self._view()
         try:
-            prediction = self._view().predict(row)
+            prediction = view.predict(row)
         except InputError as error:
             raise _Refusal(422, _for_a_client(error)) from None
         except OverflowError:
             prediction = math.inf
         if isinstance(prediction, float) and not math.isfinite(prediction):
             raise _Refusal(422, "The row's values are too large to give a finite prediction.")
-        return _answer({"prediction": prediction})
+        return _answer({"prediction": prediction} | ({"stale": True} if view.stale else {}))
 
     async def forecast(self, _: web.Request) -> web.Response:
         view = self._view()
