@@ -8,7 +8,6 @@ import numpy as np
 from saddlenet._algorithms.adaptive_saddle_point import SUGGESTED_FORGETTING
 from saddlenet._base.limits import in_bytes
 from saddlenet._cli.display import columns, counted, number, printable
-from saddlenet._privacy.facts import sentence
 from saddlenet._session.result import Result
 
 SHOWN_SITES = 15
@@ -56,7 +55,7 @@ def _setting(result: Result) -> list[str]:
         f"Network: {network.description}, {links}; {messages}",
         *([central] if result.messages_sent and not pooled else []),
         rows,
-        *([sentence(result._privacy)] if result._privacy else []),
+        *([result._intake["said"]] if result._intake else []),
     ]
 
 

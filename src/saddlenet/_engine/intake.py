@@ -45,8 +45,8 @@ class Intake:
     def begin_again(self) -> None:
         """The algorithm has lost its memory."""
 
-    def facts(self, team: Team | None = None, rounds: int = 0) -> dict[str, Any] | None:
-        """What a status says of it, or a summary for a team's sites after that many rounds."""
+    def facts(self, team: Team, rounds: int) -> dict[str, Any] | None:
+        """For a summary or a status: `said` is a sentence, and `warnings` a list of them."""
         return None
 
     def snapshot(self) -> Arrays:

@@ -10,12 +10,8 @@ from saddlenet._forecast.grid import ReadingGrid
 from saddlenet._forecast.log import BacktestLog
 from saddlenet._forecast.problem import ForecastProblem
 from saddlenet._forecast.result import Forecast
-from saddlenet._privacy.facts import joined
-from saddlenet._privacy.releases import SimulatedReleases
 from saddlenet._session.simulation import OnPredictions, Simulation
 from saddlenet._streams.base import Stream
-from saddlenet._tasks.forecasting.neighbours import relay_program
-from saddlenet._tasks.forecasting.private_samples import PrivateSamples
 from saddlenet._tasks.forecasting.scores import Scores
 from saddlenet._tasks.forecasting.task import ForecastBatch, Forecasting
 
@@ -32,31 +28,13 @@ class Backtest(Simulation[ForecastBatch]):
         on_predictions: OnPredictions | None = None,
     ) -> None:
         self.problem = problem
-        settings, network, program = problem.settings, problem.network, problem.program
-        outline, faults = settings.outline, as_faults(settings.faults)
-        own, relay = team.agents(network.agents), None
-        self._releases = [
-            SimulatedReleases(mechanism, program, own, network.agents, settings.seed, h)
-            for h, mechanism in zip(outline.ahead, settings.privacy, strict=False)
-        ]
-        if outline.share_readings:
-            relay = relay_program(network, bool(faults))
-        task = Forecasting(
-            outline,
-            settings.clock,
-            program,
-            len(own),
-            relay=relay,
-            intakes=self._releases,
-            private=PrivateSamples(outline, settings.privacy, len(own)) if self._releases else None,
-            threads=threads or cores(),
-        )
+        settings, network = problem.settings, problem.network
         super().__init__(
-            task,
+            problem.task(team.agents(network.agents), threads or cores()),
             rows,
             network,
             team,
-            faults=faults,
+            faults=as_faults(settings.faults),
             compress=as_compression(settings.compress),
             seed=settings.seed,
             threads=threads,
@@ -69,7 +47,7 @@ class Backtest(Simulation[ForecastBatch]):
         own = task.scores.totals, task.latest(), task.readings_taken, task.wild
         totals, latest, counts, wild = map(self.team.collect, own)
         traffic = self.engines.traffic()
-        privacy = joined([e.intake.facts(self.team, self.rounds) for e in self.engines.all])
+        facts = self.engines.facts()
         if not isinstance(grid, ReadingGrid):
             return None
         skipped, names = Counter(grid.census.skipped), grid.readings.columns
@@ -88,6 +66,6 @@ class Backtest(Simulation[ForecastBatch]):
             grid.unknown_after(self.rounds),
             dict(skipped.most_common()),
             log,
-            privacy,
+            facts,
             grid.readings,
         )

@@ -11,7 +11,6 @@ import numpy as np
 from saddlenet._base.limits import in_bytes
 from saddlenet._base.types import Floats
 from saddlenet._forecast.result import Forecast
-from saddlenet._privacy.facts import sentence, simulation_notes
 from saddlenet._report.wording import NO_VALUE, Table, against, counted, number, some
 
 Score = dict[str, Any]  # of one horizon, as in `Forecast.ahead`
@@ -47,8 +46,8 @@ def setting(result: Forecast) -> list[str]:
             f"Network: {network.description}; {counted(result.messages_sent, 'message')} sent "
             f"({in_bytes(result.bytes_sent)}){lost}"
         )
-    if result._privacy:
-        lines.append(sentence(result._privacy, "reading"))
+    if result._intake:
+        lines.append(result._intake["said"])
     if skipped := result._skipped:
         lines.append("Skipped: " + some((f"{why} ({n:,})" for why, n in skipped.items()), 3, 60))
     return lines + result._readings.notes
@@ -159,7 +158,7 @@ def cost(result: Forecast) -> str:
 def notes(result: Forecast) -> list[str]:
     outline, scores, names = result._problem.settings.outline, result._scores, result.sites
     found = [SHARED_READINGS] if outline.share_readings and len(names) > 1 else []
-    found += simulation_notes(result._privacy) if result._privacy else []
+    found += result._intake["notes"] if result._intake else []
     begun, tried = result._counts[:, 0] > 0, scores.forecasts
     beaten = site_ratios(result, *NAIVE) > 1 / (1 - MUCH_BETTER)
     beaten &= tried.min(axis=1) >= FEW_FORECASTS

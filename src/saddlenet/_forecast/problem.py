@@ -36,8 +36,11 @@ from saddlenet._privacy.budget import as_budget
 from saddlenet._privacy.mechanism import Mechanism
 from saddlenet._privacy.public import warn_if_among
 from saddlenet._privacy.refusals import require_budget, require_private, require_unshared
+from saddlenet._privacy.releases import SimulatedReleases
+from saddlenet._tasks.forecasting.neighbours import relay_program
 from saddlenet._tasks.forecasting.outline import Outline, as_steps
-from saddlenet._tasks.forecasting.private_samples import mechanisms_for
+from saddlenet._tasks.forecasting.private_samples import PrivateSamples, mechanisms_for
+from saddlenet._tasks.forecasting.task import Forecasting
 
 _PICKS = ("ahead", "seasons", "lags", "calendar", "interval", "share_readings")
 _PICKS += ("quantiles", "holidays", "score_from")
@@ -186,6 +189,24 @@ class ForecastProblem:
             horizon=self.horizon,
             faults=as_faults(self.settings.faults),
             compress=as_compression(self.settings.compress),
+        )
+
+    def task(self, sites: range, threads: int) -> Forecasting:
+        """The work of a block of its sites."""
+        settings, outline, network = self.settings, self.settings.outline, self.network
+        intakes = [
+            SimulatedReleases(mechanism, self.program, sites, network.agents, settings.seed, h)
+            for h, mechanism in zip(outline.ahead, settings.privacy, strict=False)
+        ]
+        return Forecasting(
+            outline,
+            settings.clock,
+            self.program,
+            len(sites),
+            relay=relay_program(network, bool(settings.faults)) if outline.share_readings else None,
+            intakes=intakes,
+            private=PrivateSamples(outline, settings.privacy, len(sites)) if intakes else None,
+            threads=threads,
         )
 
     def stored(self) -> tuple[Header, Arrays]:

@@ -9,7 +9,6 @@ import numpy as np
 from saddlenet._forecast import findings
 from saddlenet._forecast.figures import backtest_figure, errors_figure, fan_figure
 from saddlenet._forecast.result import Forecast
-from saddlenet._privacy.facts import sentence
 from saddlenet._report.network_drawing import draw_network
 from saddlenet._report.page import Page
 from saddlenet._report.style import save
@@ -41,8 +40,8 @@ def write_forecast_report(result: Forecast, folder: Path) -> None:
         f"The latest readings, and the forecasts that follow them.{darker}",
     )
     page.say(*findings.verdicts(result))
-    if result._privacy:
-        page.say(sentence(result._privacy, "reading") + ".")
+    if result._intake:
+        page.say(result._intake["said"] + ".")
     page.notes(findings.notes(result))
 
     page.heading("Backtest")

@@ -47,7 +47,7 @@ class Forecast:
     _unknown: int  # the next forecasts that lacked a known value
     _skipped: dict[str, int]  # rows and values, by reason
     _log: BacktestLog | None
-    _privacy: dict[str, Any] | None
+    _intake: dict[str, Any] | None
     _readings: Readings
 
     def __repr__(self) -> str:
@@ -122,7 +122,7 @@ class Forecast:
                 "algorithm": problem.program.algorithm.spec,
                 "network": problem.network.description,
                 "faults": settings.faults,
-                "privacy": self._privacy,
+                "privacy": self._intake,
                 "step": clock.every,
                 "steps": self.steps,
                 "first_time": clock.labels(0, 1)[0],

@@ -1,6 +1,5 @@
 """What a summary or a status says about privacy. The tallies in it are not private themselves."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,13 @@ def facts(
 ) -> dict[str, Any]:
     """`tally` is `Releases`'s. `epoch` is the one that is open, and counts from `origin`."""
     budget, (rows, shrunk, _) = mechanism.budget, tally.sum(axis=0)
+    share = float(shrunk / rows) if rows else 0.0
+    unit = "reading" if mechanism.window or mechanism.used else "row"
+    said = f"Privacy: ε = {budget.epsilon:g}, δ = {budget.delta:g} for each {unit}; "
+    said += f"{releases} release{'s' * (releases != 1)} a site"
+    said += f"; {share:.1%} of rows shrunk" * (mechanism.basis != "own length")
     return {
+        "said": said,
         "epsilon": budget.epsilon,
         "delta": budget.delta,
         "units": mechanism.basis,
@@ -32,16 +37,9 @@ def facts(
         "samples_per_row": sum(mechanism.feeds),
         "releases": releases,
         "next_release": origin + mechanism.end(epoch) + 1,
-        "first_sent": origin + mechanism.end(bool(mechanism.surveyed)) + 1,
-        "share_shrunk": float(shrunk / rows) if rows else 0.0,
+        "share_shrunk": share,
         "warnings": _misfit(mechanism, tally),
     }
-
-
-def joined(models: Iterable[dict[str, Any] | None]) -> dict[str, Any] | None:
-    """One account of several models' releases: that of the one with the most rows shrunk."""
-    told = filter(None, models)
-    return max(told, key=lambda each: (len(each["warnings"]), each["share_shrunk"]), default=None)
 
 
 def _misfit(mechanism: Mechanism, tally: Floats) -> list[str]:
@@ -60,20 +58,3 @@ def _misfit(mechanism: Mechanism, tally: Floats) -> list[str]:
     if mean - 1 < FAR_SMALLER * (mechanism.usual - 1) and mean < mechanism.usual / 2:
         return [f"{misfit}: the rows vary far less, so the noise is needlessly large. {remedy}"]
     return []
-
-
-def sentence(facts: dict[str, Any], protected: str = "row") -> str:
-    made = f"{facts['releases']} release{'s' * (facts['releases'] != 1)} a site"
-    budget = f"ε = {facts['epsilon']:g}, δ = {facts['delta']:g} for each {protected}"
-    shrunk = f"; {facts['share_shrunk']:.1%} of rows shrunk" * (facts["units"] != "own length")
-    return f"Privacy: {budget}; {made}{shrunk}"
-
-
-def simulation_notes(facts: dict[str, Any]) -> list[str]:
-    notes = list(facts["warnings"])
-    if facts["next_release"] <= facts["first_sent"]:
-        notes.append(
-            f"The first release comes in round {facts['first_sent']:,}, so the shared models "
-            "have learned nothing from the sites' rows. Add first=ROUNDS to --privacy."
-        )
-    return [*notes, SIMULATED]

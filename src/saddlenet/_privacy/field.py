@@ -118,7 +118,7 @@ class FieldReleases(Releases):
         given = {0: self._given} if at["given_in"] == round_ else {}
         return in_place_of(chunk, given, self.mechanism.width)
 
-    def facts(self, team: Team | None = None, rounds: int = 0) -> dict[str, Any]:
+    def facts(self, team: Team, rounds: int) -> dict[str, Any]:
         origin, epoch = max(int(self._at["origin"]), 0), int(self._at["epoch"])
         return facts(self.mechanism, self.tally, int(self._at["releases"]), epoch, origin)
 

@@ -19,13 +19,17 @@ from saddlenet._engine.program import Program
 from saddlenet._engine.team import Team
 from saddlenet._losses import Huber, Loss, Squared
 from saddlenet._privacy import noise
-from saddlenet._privacy.facts import facts
+from saddlenet._privacy.facts import SIMULATED, facts
 from saddlenet._privacy.mechanism import GRID, MAGNITUDES, Mechanism
 from saddlenet._privacy.stand_ins import InOwnUnits, InPublicUnits, Release, StandIns
 from saddlenet._streams.chunk import Chunk
 
 SUREST = 12.0  # log-odds. A model that is surer than this is expanded as if it were not
 LONGEST_STEP = 8.0  # the log-odds by which one sample may ask its prediction to move
+_UNRELEASED = (
+    "The first release comes in round {:,}, so the shared models have learned nothing from the "
+    "sites' rows. Add first=ROUNDS to --privacy."
+)
 
 Noise = Callable[[Floats, float], Floats]  # adds it to some sums, given its deviation
 
@@ -161,9 +165,12 @@ class SimulatedReleases(Releases):
         key = *self._key, self._agents[agent], epoch
         return lambda sums, deviation: noise.simulated(sums, deviation, *key)
 
-    def facts(self, team: Team | None = None, rounds: int = 0) -> dict[str, Any]:
-        made, tally = self.mechanism.epoch(rounds), (team or Team()).gather(self.tally)
-        return facts(self.mechanism, tally, made, made) | {"simulated": True}
+    def facts(self, team: Team, rounds: int) -> dict[str, Any]:
+        made, tally = self.mechanism.epoch(rounds), team.gather(self.tally)
+        found = facts(self.mechanism, tally, made, made)
+        first = self.mechanism.outlook(1).first_release + 1
+        notes = [_UNRELEASED.format(first)] if rounds < first else []
+        return found | {"simulated": True, "notes": [*found["warnings"], *notes, SIMULATED]}
 
     def admitted(self, rounds: int, samples: int) -> int:
         times = self.mechanism.epoch(rounds) + (rounds > 0 and not self.mechanism.learns_units)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from saddlenet._base.types import Floats
-from saddlenet._privacy.facts import sentence
 from saddlenet._report.bounds_section import add_bounds
 from saddlenet._report.cooperation import LABELS, add_cooperation, comparable, is_scored, lone_run
 from saddlenet._report.network_drawing import draw_network
@@ -28,8 +27,8 @@ def write(result: Result, folder: Path, companions: Mapping[str, Result]) -> lis
     size = f"{counted(len(result.sites), 'site')}, {counted(result.rounds, 'round')}"
     page = Page(f"A run of {result.algorithm}", ", ".join([size, *_conditions(result)]))
     page.say(*_outcome(result))
-    if result._privacy:
-        page.say(sentence(result._privacy) + ".")
+    if result._intake:
+        page.say(result._intake["said"] + ".")
     page.notes(result.notes)
     others = comparable(result, companions)
     if companions and is_scored(result):

@@ -16,11 +16,13 @@ from saddlenet._domains import Domain, as_domain
 from saddlenet._domains.constraints import Constraints
 from saddlenet._engine.compression import Compression, as_compression
 from saddlenet._engine.faults import Faults, as_faults
+from saddlenet._engine.intake import Intake
 from saddlenet._engine.program import Program, build_program, model_length
 from saddlenet._losses import Objective, Softmax, as_loss
 from saddlenet._networks import Network
 from saddlenet._privacy.mechanism import Mechanism
 from saddlenet._privacy.public import privately
+from saddlenet._privacy.releases import SimulatedReleases
 from saddlenet._streams.base import Stream
 
 
@@ -40,6 +42,12 @@ class Problem:
     compress: Compression | None = field(default=None, kw_only=True)
     privacy: Mechanism | None = field(default=None, kw_only=True)
     personal: bool = field(default=False, kw_only=True)
+
+    def intake(self, agents: range) -> Intake:
+        """What the algorithm is given of these agents' samples."""
+        if not self.privacy:
+            return Intake()
+        return SimulatedReleases(self.privacy, self.program, agents, self.stream.agents, self.seed)
 
 
 def pose(

@@ -11,7 +11,6 @@ from saddlenet._base.types import Floats
 from saddlenet._engine.links.base import central_traffic
 from saddlenet._engine.predictor import Predictor
 from saddlenet._networks import Network
-from saddlenet._privacy.facts import simulation_notes
 from saddlenet._session.diagnosis import poor_run_notes, why_diverged, why_wrecked
 from saddlenet._session.models import Models
 from saddlenet._session.problem import Problem
@@ -56,7 +55,7 @@ class Result:
     _measures: "Measures | None" = field(kw_only=True)
     _samples: int = field(kw_only=True)
     _predictor: Predictor = field(default_factory=Predictor, kw_only=True)
-    _privacy: dict[str, Any] | None = field(default=None, kw_only=True)
+    _intake: dict[str, Any] | None = field(default=None, kw_only=True)
     # Whether the personal predictions went on past a shared model that diverged.
     _wrecked: bool = field(default=False, kw_only=True)
 
@@ -180,7 +179,7 @@ class Result:
                 f"Networked regret is estimated from {judged} of the agents, with a standard "
                 f"error of {self.regret.standard_error:.3g}."
             )
-        return (*notes, *(simulation_notes(self._privacy) if self._privacy else ()))
+        return (*notes, *(self._intake["notes"] if self._intake else ()))
 
     @property
     def _models(self) -> Models:

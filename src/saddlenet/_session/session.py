@@ -16,7 +16,6 @@ from saddlenet._measures.regret import measure
 from saddlenet._measures.scorer import Scorer
 from saddlenet._personal.losses import PersonalLosses
 from saddlenet._personal.predictor import Personal
-from saddlenet._privacy.releases import SimulatedReleases
 from saddlenet._session.problem import Problem
 from saddlenet._session.result import Result
 from saddlenet._session.simulation import OnPredictions, Simulation
@@ -43,14 +42,10 @@ class Session(Simulation[Batch]):
         self._adversary = stream if isinstance(stream, AdversaryStream) else None
         if team.size > 1:
             require_divisible(program, adversary=self._adversary is not None)
-        own, self._releases = team.agents(stream.agents), None
-        if problem.privacy:
-            self._releases = SimulatedReleases(
-                problem.privacy, program, own, stream.agents, problem.seed
-            )
+        own = team.agents(stream.agents)
         start = first_plays(problem.start, program, own, stream.agents)
         super().__init__(
-            Learning(program, own, intake=self._releases, personal=problem.personal, start=start),
+            Learning(program, own, intake=problem.intake(own), personal=problem.personal, start=start),
             stream,
             problem.network,
             team,
@@ -127,7 +122,7 @@ class Session(Simulation[Batch]):
             plays=np.concatenate(self._plays) if self._plays else None,
             _problem=problem,
             _measures=measures,
-            _privacy=engine.intake.facts(self.team, engine.rounds),
+            _intake=self.engines.facts(),
             _predictor=self._personal.gathered(self.team)
             if self._personal
             else self.task.predictor,

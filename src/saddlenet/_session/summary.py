@@ -36,7 +36,7 @@ def summarise(result: Result) -> dict[str, Any]:
         "faults": problem.faults.spec if problem.faults else None,
         "compress": problem.compress.spec if problem.compress else None,
         "personal": problem.personal,
-        "privacy": result._privacy,
+        "privacy": result._intake,
         "network": problem.network.facts(),
         "messages": {
             "sent": result.messages_sent,

@@ -85,8 +85,8 @@ class Stream(ABC):
     loss: Objective | None = None  # the loss and domain that belong to the stream, if any do
     domain: Domain | None = None
     constraints: Any = None  # likewise, as `run` takes them
-    # Where the units owe nothing to the samples: from a privacy budget's spec to its Mechanism.
-    public: Callable[[str], Any] | None = None
+    # Where the columns owe nothing to the samples: what makes an intake's settings for them.
+    public: Callable[..., Any] | None = None
     # Where a round's samples depend on its plays: shown those, it fills in the `coming` chunk.
     reveal: Callable[[Floats], None] | None = None
 

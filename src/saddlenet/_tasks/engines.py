@@ -51,6 +51,11 @@ class Engines(Generic[E]):
         sent, lost, size = map(sum, zip(*(engine.traffic() for engine in self.all), strict=True))
         return sent, lost, size
 
+    def facts(self) -> dict[str, Any] | None:
+        """What the intakes have to say: that of the one with the most warnings."""
+        told = (engine.intake.facts(engine.team, engine.rounds) for engine in self.all)
+        return max(filter(None, told), key=lambda facts: len(facts["warnings"]), default=None)
+
     def snapshot(self) -> Arrays:
         arrays: Arrays = {}
         for name, engine in self.named.items():

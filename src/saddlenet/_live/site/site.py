@@ -33,7 +33,6 @@ from saddlenet._live.site.series import SeriesStepper
 from saddlenet._live.site.stepper import AnyStepper, Predict, Stepper, TableStepper
 from saddlenet._live.site.store import Store
 from saddlenet._live.transport.terms import shared_terms
-from saddlenet._privacy.facts import joined
 from saddlenet._privacy.field import open_intakes
 from saddlenet._session.summary import jsonable
 from saddlenet._tasks.forecasting.neighbours import relay_program
@@ -194,7 +193,7 @@ class Site:
             "stale": self.stepper.is_stale(max(engine.rounds, min(heard, neighbours.pace.limit))),
             "rows": self._row_counts(),
             **self.stepper.facts(),
-            "privacy": joined([facts for each in self.stepper.intakes if (facts := each.facts())]),
+            "privacy": self.engines.facts(),
             "neighbours": {
                 neighbour.link.site: {
                     "health": neighbours.health(k),
