@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from saddlenet._engine.program import build_program
+from saddlenet._privacy import releases
+
 FEATURES = [f"x{k}" for k in range(9)]
 TRUTH = np.arange(1.0, 10.0)
 BUDGET = "epsilon=1,delta=1e-6"
@@ -21,3 +24,27 @@ def write(path, cells):
     lines = [["site", "hour", *FEATURES, "y"], *cells]
     path.write_text("".join(",".join(map(str, line)) + "\n" for line in lines))
     return path
+
+
+def program(loss="squared"):
+    """Enough of one for an intake. Nothing is compiled."""
+    return build_program(None, loss, None, 10, constants={}, intercept=True)
+
+
+def flat(release):
+    """All that a release shows, as a vector whose noise is alike in every direction."""
+    return np.append(release.sums, release.counts)
+
+
+def exact_release(intake, agent=0):
+    return flat(intake.release(agent, lambda sums, _: sums))
+
+
+def fixed(sums):
+    """A release that owes nothing to the rows, and is large enough to be used."""
+    return np.eye(len(sums)) * 1e10 if sums.ndim == 2 else 1e11 * (np.arange(len(sums)) % 24 == 0)
+
+
+def fix_releases(monkeypatch):
+    real = releases.seeded_noise
+    monkeypatch.setattr(releases, "seeded_noise", lambda sums, *rest: real(fixed(sums), *rest))

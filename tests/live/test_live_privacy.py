@@ -4,11 +4,12 @@ import shutil
 
 import numpy as np
 import pytest
-from commands import saddlenet
+from commands import saddlenet, summary
+from private_rows import fixed
 
 import saddlenet as sn
 from saddlenet._live.site.linked import LinkedEngines
-from saddlenet._privacy import journal, noise
+from saddlenet._privacy import field
 
 AHEAD = "--ahead", "1,4", "--seasons", "3", "--lags", "1", "--features", "none"
 
@@ -18,8 +19,8 @@ def deploy(sites):
     public = sites.folder / "public.csv"
     public.write_text(sites.header + "".join(sites.lines("P", range(1, 200))))
 
-    def deploy(names="AB", *flags, budget="epsilon=1000,first=16", **options):
-        private = "--privacy", budget, "--public-sample", public
+    def deploy(names="AB", *flags, budget="epsilon=1000,first=16", sampled=True, **options):
+        private = "--privacy", budget, *["--public-sample", public] * sampled
         sites.deploy(names, *private, *flags, "--lockstep", **options)
 
     return deploy
@@ -28,17 +29,16 @@ def deploy(sites):
 @pytest.fixture
 def draws(monkeypatch):
     """The sums that noise was drawn for."""
-    made, real = [], noise.secret
+    made, real = [], field.secret_noise
     monkeypatch.setattr(
-        noise, "secret", lambda sums, sd: made.append(sums.copy()) or real(sums, sd)
+        field, "secret_noise", lambda sums, sd: made.append(sums.copy()) or real(sums, sd)
     )
     return made
 
 
 def releases(sites, name):
-    return {
-        k: v.tolist() for k, v in journal.FORMAT.load(sites.folder / name / journal.FILE)[1].items()
-    }
+    arrays = field.FORMAT.load(sites.folder / name / field.FILE)[1]
+    return {name: sums.tolist() for name, sums in arrays.items() if name.endswith("sums")}
 
 
 def test_private_agents_learn_and_say_what_they_spent(sites, deploy, draws):
@@ -55,18 +55,19 @@ def test_private_agents_learn_and_say_what_they_spent(sites, deploy, draws):
     assert len(draws) == 10 and status["rows"]["learned"] == 300
 
 
-@pytest.mark.parametrize("timed", [True, False])
+@pytest.mark.parametrize(("timed", "sampled"), [(True, True), (False, True), (True, False)])
 def test_neither_a_crash_nor_a_fresh_start_draws_noise_twice(
-    sites, deploy, draws, monkeypatch, timed
+    sites, deploy, draws, monkeypatch, timed, sampled
 ):
-    deploy("A", timed=timed, checkpoint_every=1e6)
+    """With no sample a survey comes first, and each later release draws for a count too."""
+    deploy("A", timed=timed, sampled=sampled, checkpoint_every=1e6)
     sites.feed("A", range(1, 71))
     sites.run("A", stop_after=20)
     real = LinkedEngines.send
 
     def crash(engines):  # the release of round 33 is drawn, but neither sent nor checkpointed
         if engines.rounds == 32:
-            assert len(releases(sites, "A")) == 2
+            assert len(releases(sites, "A")) == (2 if sampled else 3)
             raise ZeroDivisionError
         real(engines)
 
@@ -75,10 +76,10 @@ def test_neither_a_crash_nor_a_fresh_start_draws_noise_twice(
         sites.run("A")
     first, stored = sites.run("A")["A"], releases(sites, "A")
     shutil.rmtree(sites.folder / "A" / "state")
-    deploy("A", timed=timed)
+    deploy("A", timed=timed, sampled=sampled)
     sites.edit("A", joins=False)
     again = sites.run("A")["A"]
-    assert len(draws) == 3 and releases(sites, "A") == stored
+    assert len(draws) == (3 if sampled else 7) and releases(sites, "A") == stored
     sites.assert_same_model(again["model"], first["model"])
 
 
@@ -97,11 +98,14 @@ def spoiled(lines):
     return [",".join([*line.split(",")[:2], kinds[k % 6]]) + "\n" for k, line in enumerate(lines)]
 
 
-@pytest.mark.parametrize(("timed", "flags"), [(True, ()), (False, ()), (True, AHEAD)])
+@pytest.mark.parametrize(
+    ("timed", "flags", "sampled"),
+    [(True, (), True), (False, (), False), (True, ("--personal",), False), (True, AHEAD, False)],
+)
 def test_with_the_releases_fixed_configs_and_messages_do_not_depend_on_the_values(
-    sites, deploy, monkeypatch, timed, flags
+    sites, deploy, monkeypatch, timed, flags, sampled
 ):
-    monkeypatch.setattr(noise, "secret", lambda sums, sd: np.eye(len(sums)) * 1e9)
+    monkeypatch.setattr(field, "secret_noise", lambda sums, sd: fixed(sums))
     real, seen = LinkedEngines.send, []
 
     def send(engines):
@@ -112,7 +116,8 @@ def test_with_the_releases_fixed_configs_and_messages_do_not_depend_on_the_value
     monkeypatch.setattr(LinkedEngines, "send", send)
     for change in (list, spoiled):
         own, other = change(sites.lines("A", range(1, 41))), sites.lines("B", range(1, 41))
-        deploy("AB", "--valid", "b=-50..", *flags, lines=own + change(other), timed=timed)
+        options = {"lines": own + change(other), "timed": timed, "sampled": sampled}
+        deploy("AB", "--valid", "b=-50..", *flags, **options)
         config = sites.config("A")
         seen.append([{key: config[key] for key in config if key != "neighbours"}])
         sites.feed("A", lines=own)
@@ -156,19 +161,21 @@ def test_a_redeployment_cannot_spend_the_budget_again(sites, deploy, capsys):
         ((), {"budget": "epsilon=5,first=16"}, "change in the privacy budget"),
         (("--features", "a"), {}, "change in the columns"),
         (("--first-time", "-100"), {}, "change in the clock"),
+        (("--loss", "huber"), {}, "change in the"),
     ):
         with pytest.raises(AssertionError):
             deploy("A", *flags, **options)
         assert said in capsys.readouterr().err
     with pytest.raises(AssertionError):
         sites.deploy("A")
-    assert "Give --privacy again" in capsys.readouterr().err
+    assert "would now be sent unprotected" in capsys.readouterr().err
     assert sites.path("A").read_text() == before
     shutil.rmtree(sites.folder / "A" / "state")
     config = sites.config("A")
     for edit in (
         {"privacy": [config["privacy"][0] | {"spec": "epsilon=1,first=8"}]},
         {"clock": config["clock"] | {"timezone": "Asia/Tokyo"}},
+        {"clock": config["clock"] | {"columns": ["a"]}},
     ):
         sites.edit("A", **config | edit)
         with pytest.raises(sn.InputError, match="spend the budget twice"):
@@ -182,15 +189,46 @@ def test_going_private_keeps_no_scale_of_the_earlier_deployment(sites, deploy):
     assert sites.config("A")["columns"]["target"] != plain
 
 
-def test_a_header_and_ranges_are_enough(tmp_path):
+def test_a_header_is_enough(tmp_path):
     (tmp_path / "header.csv").write_text("a,y\n")
     line = f"deploy {tmp_path}/header.csv --target y --address A=127.0.0.1:1 --out {tmp_path}/out"
-    line += " --privacy epsilon=1 --valid a=0..10"
-    assert "for: y." in saddlenet(line).err
     assert "diffusion reads raw rows" in saddlenet(f"{line} --algorithm diffusion").err
-    assert "ε = 1 and δ = 1e-06" in saddlenet(f"{line} --valid y=2..4").out
+    assert "ε = 4" in saddlenet(line).out
     target = sn.Agent(tmp_path / "out/A/agent.toml")._config.columns["target"]
-    assert (target["mean"], target["scale"]) == (3, 1)
+    assert (target["mean"], target["scale"]) == (0, 1)
+
+
+def test_only_its_count_of_cells_decides_that_a_line_is_a_row(tmp_path, draws):
+    (tmp_path / "header.csv").write_text("a,b,y\n")
+    for k, odd in enumerate([b"1,2,3", b",,", b"1,\xff\xfe,3", b"a,b,y", b"#,EOF,<5"]):
+        out = tmp_path / f"out{k}"
+        saddlenet(f"deploy {tmp_path}/header.csv --target y --address A=127.0.0.1:0 --out {out}")
+        (out / "A" / "rows.csv").write_bytes(b"a,b,y\n" + (odd + b"\n4,5,6\n") * 5)
+        assert summary(f"agent {out}/A/agent.toml --no-follow")["round"] == 10
+
+
+def test_classes_are_learned_with_no_public_sample(sites, deploy):
+    def classed(name, times):
+        cut = (line.rsplit(",", 1) for line in sites.lines(name, times))
+        return [f"{start},{'up' if float(y) > 5 else 'down'}\n" for start, y in cut]
+
+    flags = "--features", "b", "--positive", "up"
+    deploy("A", *flags, sampled=False, lines=classed("A", range(1, 9)))
+    sites.feed("A", lines=classed("A", range(1, 301)))
+    assert -2.2 < sites.run("A")["A"]["model"]["coefficients"]["b"] < -0.5  # about −1.1
+
+
+def test_epochs_count_from_a_sites_first_row_for_good(sites, deploy, draws):
+    deploy("A", sample_rounds=200)
+    sites.feed("A", range(101, 141))
+    facts = sites.run("A")["A"]["privacy"]
+    assert (facts["releases"], facts["next_release"]) == (2, 165)
+    shutil.rmtree(sites.folder / "A" / "state")
+    (sites.folder / "A" / "rows.csv").unlink()
+    deploy("A", sample_rounds=200)
+    sites.edit("A", joins=False)
+    sites.feed("A", range(90, 141))
+    assert sites.run("A")["A"]["privacy"]["next_release"] == 165 and len(draws) == 2
 
 
 def test_live_forecasts_release_the_sums_of_a_simulation_once(sites, deploy, draws, monkeypatch):
@@ -203,7 +241,9 @@ def test_live_forecasts_release_the_sums_of_a_simulation_once(sites, deploy, dra
     sites.edit("A", joins=False)
     assert sites.run("A")["A"]["ahead"] == status["ahead"] and status["privacy"]["releases"] == 3
     simulated = []
-    monkeypatch.setattr(noise, "simulated", lambda sums, *_: simulated.append(sums) or sums)
+    monkeypatch.setattr(
+        "saddlenet._privacy.releases.seeded_noise", lambda sums, *_: simulated.append(sums) or sums
+    )
     sn.forecast(
         sites.folder / "A" / "rows.csv",
         **{"site": "site", "time": "t", "target": "y", "ahead": (1, 4), "seasons": 3, "lags": 1},

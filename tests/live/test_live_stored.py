@@ -10,7 +10,7 @@ from commands import saddlenet
 from stored_files import EXPECTED, RELEASE_1
 
 import saddlenet as sn
-from saddlenet._privacy import noise
+from saddlenet._privacy import field
 
 RELEASE_2 = RELEASE_1.with_name("2")
 EXPECTED_2 = json.loads((RELEASE_2 / "expected-live.json").read_text())
@@ -85,7 +85,7 @@ def test_a_version_1_network_keeps_its_learning_when_one_site_leaves_and_one_joi
 @pytest.fixture
 def no_noise(monkeypatch):
     """As when the expected results were made."""
-    monkeypatch.setattr(noise, "secret", lambda sums, deviation: sums.copy())
+    monkeypatch.setattr(field, "secret_noise", lambda sums, deviation: sums.copy())
 
 
 @pytest.mark.parametrize("name", ["live-learning", "live-personal", "live-private"])

@@ -3,13 +3,16 @@
 import dp_accounting
 import numpy as np
 import pytest
-from private_rows import BUDGET, rows, write
+from private_rows import BUDGET, fix_releases, flat, program, rows, write
 from scipy.stats import beta
 
 import saddlenet as sn
-from saddlenet._privacy import noise
+from saddlenet._privacy import releases
+from saddlenet._privacy.mechanism import Mechanism
 from saddlenet._session.problem import pose
 from saddlenet._session.session import Session
+from saddlenet._streams.chunk import Chunk
+from saddlenet._tasks.forecasting.private_samples import Windows
 
 SITES = 3000  # each is one trial of the test
 
@@ -89,18 +92,79 @@ def test_a_private_runs_messages_hide_a_planted_row_as_well_as_epsilon_says():
 
 
 def test_the_same_test_catches_a_tenth_of_the_noise(monkeypatch):
-    real = noise.simulated
-    monkeypatch.setattr(noise, "simulated", lambda sums, sd, *key: real(sums, sd / 10, *key))
+    real = releases.seeded_noise
+    monkeypatch.setattr(releases, "seeded_noise", lambda sums, sd, *key: real(sums, sd / 10, *key))
     assert epsilon_shown(*scores_of_the_best_test()) > 2.5
 
 
-@pytest.mark.parametrize("algorithm", ["gossiped-least-squares", "adaptive-saddle-point"])
+def planted(kind, sign):
+    """A mechanism, and two rounds' samples. The last differ with the sign, as far as any can."""
+    if kind == "forecast":  # the reading is in three samples, and dwarfs the others
+        window = ((2, 1), (0, 1))
+        readings = np.array([[0.0], [0.0], [1.0], [1.0 if sign > 0 else 1e9], [1.0], [1.0]])
+        (chunk,) = Windows([window], 1).take(0, readings)
+        mechanism = Mechanism(f"{BUDGET},first=1", "own length", entries=2, feeds=(3,))
+        return mechanism, [np.column_stack([chunk.features, chunk.targets])]
+    loss = "logistic" if kind == "logistic" else "squared"
+    mechanism = Mechanism(f"{BUDGET},first=1", "own releases", entries=3, surveyed=(0,), loss=loss)
+    usual = np.tile([1.0, 1.0, 1.0], (200, 1))
+    if kind == "survey":
+        return mechanism, [np.array([[1e6**sign, 1.0, 1.0]])]
+    row = [1e6, 0.0, 1.0] if sign > 0 else [0.0, 1e6, 1.0]
+    return mechanism, [usual, np.array([row])]
+
+
+def last_releases(monkeypatch, kind, sign, sites, share_of_noise):
+    """A neighbour is given more than it can hear: the release itself, and no noise before it."""
+    mechanism, epochs = planted(kind, sign)
+    intake = releases.SimulatedReleases(
+        mechanism, program(mechanism.loss), range(sites), 1, sign + 1
+    )
+    real_noise, real_add, found = releases.seeded_noise, intake.stand_ins.add, []
+
+    def noisy(sums, deviation, *key):
+        return real_noise(sums, deviation * share_of_noise * (key[-1] == len(epochs) - 1), *key)
+
+    def add(agent, epoch, release):
+        found.append(flat(release)) if epoch == len(epochs) - 1 else real_add(agent, epoch, release)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(releases, "seeded_noise", noisy)
+        patched.setattr(intake.stand_ins, "add", add)
+        for round_, samples in enumerate([*epochs, epochs[0][:0]]):
+            z, starts = np.tile(samples, (sites, 1)), len(samples) * np.arange(sites + 1)
+            intake.admit(Chunk(round_, sites, starts, z[:, :-1], z[:, -1]), intake.models)
+    return np.array(found)
+
+
+@pytest.mark.parametrize("kind", ["survey", "squared", "logistic", "forecast"])
+def test_with_no_public_sample_a_release_hides_a_row_as_well_as_epsilon_says(monkeypatch, kind):
+    def both(sites, share_of_noise):
+        return (last_releases(monkeypatch, kind, sign, sites, share_of_noise) for sign in (1, -1))
+
+    direction = np.subtract(*both(1, 0.0))[0]  # along which the most powerful test looks
+    one, other = (found @ direction for found in both(1000, 1.0))
+    assert epsilon_shown(one, other) < 1
+    allowed = np.linalg.norm(direction) / planted(kind, 1)[0].deviation
+    assert (one.mean() - other.mean()) / one.std() == pytest.approx(allowed, abs=0.2)
+    assert 0.5 < allowed * dp_accounting.get_sigma_gaussian(1, 1e-6) <= 1
+    assert epsilon_shown(*(found @ direction for found in both(300, 0.05))) > 2
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "sampled", "loss"),
+    [
+        ("gossiped-least-squares", True, "squared"),
+        ("adaptive-saddle-point", True, "squared"),
+        ("adaptive-saddle-point", False, "squared"),
+        ("adaptive-saddle-point", False, "huber"),
+    ],
+)
 def test_with_the_releases_fixed_nothing_sent_or_shared_depends_on_the_rows(
-    tmp_path, monkeypatch, algorithm
+    tmp_path, monkeypatch, algorithm, sampled, loss
 ):
-    real, fixed = noise.simulated, np.eye(11) * 1e10
-    monkeypatch.setattr(noise, "simulated", lambda sums, *rest: real(fixed, *rest))
-    public = write(tmp_path / "public.csv", rows(50, "p", seed=1))
+    fix_releases(monkeypatch)
+    public = write(tmp_path / "public.csv", rows(50, "p", seed=1)) if sampled else None
     wild = rows(40, seed=2, spread=1e6)
     for row in wild[:12] + wild[::3]:  # a late start, and a site with no usable row
         row[-1] = ""
@@ -109,11 +173,11 @@ def test_with_the_releases_fixed_nothing_sent_or_shared_depends_on_the_rows(
         path = write(tmp_path / name, cells)
         with pytest.warns(sn.SaddlenetWarning) if cells is wild else np.errstate():
             stream = sn.Stream.from_table(path, site="site", time="hour", target="y")
-            options = {"privacy": f"{BUDGET},first=4", "public_sample": public}
+            options = {"privacy": f"{BUDGET},first=4", "public_sample": public, "loss": loss}
             session, heard = overheard(stream, algorithm, **options)
         problem, engine = session.problem, session.engine
         schema = problem.stream.description.schema
         shared = problem.privacy, problem.program.stored_constants, schema.target, schema.features
         messages = [box.tobytes() for boxes in heard for box in boxes]
         seen.append((shared, engine.block.limit, engine.traffic(), messages))
-    assert len(seen[0][-1]) == 80 and seen[0] == seen[1]
+    assert len(seen[0][-1]) == 80 and seen[0] == seen[1] and session.engine.models.any()

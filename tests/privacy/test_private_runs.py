@@ -140,21 +140,22 @@ def test_relays_add_no_noise_and_a_ridge_keeps_its_strength(folder):
         ("--algorithm central", "central reads raw rows"),
         ("--algorithm adaptive-saddle-point:forgetting=0.01", "forgetting=0.01"),
         ("--fill 2", "--fill carries"),
-        ("--lags 1 --every 2", "lags need one row a round"),
-        ("--loss logistic", "logistic loss"),
-        ("--loss huber", "huber loss"),
-        ("--public-sample absent.csv", "In the public sample: There is no file absent.csv"),
+        ("--loss hinge", "hinge loss"),
     ],
 )
 def test_what_cannot_be_private_is_refused_by_name(flags, more, said):
     done = saddlenet(f"run {flags} --privacy {BUDGET} {more}")
-    assert done.status == 2 and said in done.err
+    assert done.status == 2 and said in done.err and "--privacy off" in done.err
 
 
 @pytest.mark.parametrize(
     ("line", "said"),
     [
-        ("{rows} {columns} --privacy epsilon=1", "--public-sample FILE"),
+        ("{rows} {columns} --privacy on --lags 1 --every 2", "lags need one row a round"),
+        ("{rows} {columns} --privacy on --public-sample no.csv", "In the public sample: There"),
+        ("{rows} {columns} --privacy on --categorical x0", "--categorical 'x0=a|b|c'"),
+        ("{rows} --target site --agents 2 --privacy on", "Name one with --positive"),
+        ("{rows} {columns} --privacy off --public-sample {rows}", "Add --privacy"),
         ("{rows} {columns} --public-sample {rows}", "Add --privacy"),
         ("{rows} --target y --agents 3 --deal label --privacy epsilon=1", "--deal label"),
         ("--scenario oscillation --privacy epsilon=1 --loss squared", "An adversary"),
@@ -167,19 +168,69 @@ def test_units_are_never_taken_from_the_rows(folder, line, said):
     assert done.status == 2 and said in done.err
 
 
-def test_stated_ranges_serve_in_place_of_a_sample(folder):
-    line = f"run {folder}/rows.csv {COLUMNS} --algorithm {GOSSIP} --privacy epsilon=1000"
-    line += "".join(f" --valid {name}=-5..5" for name in FEATURES)
-    assert "for: y." in saddlenet(f"{line} --valid y=-30..").err
-    found = summary(f"{line} --valid y=-30..130")
-    assert error(found) < 0.5 and found["privacy"]["units"] == "stated ranges"
-    assert found["privacy"]["share_shrunk"] == 0
+SIZES, OFFSETS = 10.0 ** np.arange(-8, 10, 2), np.array([0, 3, 0, 0, 30, 0, 5, 0, 1])
 
 
-def test_arrays_need_public_arrays():
-    stream = sn.Stream.from_arrays(np.ones((5, 3, 10)), np.ones((5, 3)))
-    with pytest.raises(sn.InputError, match="public_sample="):
-        sn.run(stream, privacy=BUDGET)
+def unruly(loss, rounds=4100):
+    """A table with columns of all sizes, and the true coefficients for their deviations."""
+    rng, truth = np.random.default_rng(0), np.linspace(-1, 1, 9)
+    x, noise = rng.normal(size=(3 * rounds, 9)), rng.logistic(size=3 * rounds)
+    y = x @ truth + noise + 300 * (rng.random(len(x)) < 0.03) * (loss == "huber")
+    frame = pd.DataFrame((x + OFFSETS) * SIZES, columns=FEATURES)
+    frame = frame.assign(site=np.resize([*"abc"], len(x)), y=y > 0 if loss == "logistic" else y)
+    classes = {"positive": "true"} if loss == "logistic" else {}
+    frame["y"] = frame.y.map({True: "true", False: "false"}) if classes else frame.y
+    return sn.Stream.from_table(frame, site="site", target="y", **classes), truth
+
+
+@pytest.mark.parametrize(("loss", "off_by"), [("squared", 0.1), ("logistic", 0.15), ("huber", 0.3)])
+def test_raw_columns_of_any_size_are_learned_with_no_public_sample(loss, off_by):
+    stream, truth = unruly(loss)
+    found = sn.run(stream, "cycle", loss=loss, privacy="on", regret=False).to_dict()
+    assert np.abs(model_array(found)[:, :-1] * SIZES - truth).mean() < off_by
+    facts = found["privacy"]
+    assert (facts["epsilon"], facts["delta"], facts["units"]) == (4, 1e-6, "own releases")
+
+
+def test_a_public_sample_gives_classes_a_model_before_any_release(folder):
+    def classed(name):
+        frame = pd.read_csv(folder / name)
+        return frame.assign(y=np.where(frame[FEATURES] @ TRUTH > 10, "high", "low"))
+
+    stream = sn.Stream.from_table(classed("rows.csv")[:600], positive="high", **TABLE)
+    options = {"privacy": "on", "public_sample": classed("public.csv"), "regret": False}
+    assert sn.run(stream, "cycle", **options).accuracy > 0.9
+
+
+def test_stated_categories_serve_and_no_other_is_named(tmp_path):
+    kinds = ["flu", "cold", "a rare disease"]
+    cells = [[*r[:2], kinds[r[1] % 3], 0, 0, *r[5:]] for r in rows(30)]
+    line = f"run {write(tmp_path / 'rows.csv', cells)} {COLUMNS} --ignore x1,x2 --privacy on"
+    assert "'x0' holds categories" in saddlenet(line).err
+    names = list(summary(f"{line} --categorical x0=flu|cold")["models"]["a"]["coefficients"])
+    assert names[:3] == ["x0=cold", "x0=flu", "x0 (other)"]
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber"])
+def test_with_no_public_sample_a_pause_changes_nothing(folder, tmp_path, loss):
+    line = f"run {folder}/rows.csv {COLUMNS} --privacy on --no-regret --loss {loss}"
+    summary(f"{line} --stop-after 101 --out {tmp_path}/out")
+    summary(f"resume {tmp_path}/out --stop-after 601")
+    resumed, whole = summary(f"resume {tmp_path}/out"), summary(line)
+    assert model_array(resumed) == pytest.approx(model_array(whole), rel=1e-6)
+    assert error(whole) < 2 and resumed["privacy"] == whole["privacy"]
+
+
+def test_off_is_a_run_with_no_privacy(folder):
+    line = f"run {folder}/rows.csv {COLUMNS} --stop-after 30"
+    assert summary(f"{line} --privacy off")["models"] == summary(line)["models"]
+
+
+def test_arrays_need_no_public_arrays():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(1100, 3, 10)) * 1e4
+    result = sn.run(sn.Stream.from_arrays(features, features.sum(axis=2)), privacy="on")
+    assert result.models == pytest.approx(np.ones((3, 10)), abs=0.1)
 
 
 def test_a_private_file_given_as_the_public_sample_is_named(folder):

@@ -12,8 +12,7 @@ from saddlenet._experiments.criteria import REGRET, Criterion
 from saddlenet._experiments.standings import Entry
 from saddlenet._experiments.trials import LARGE_MODELS, TUNING, Draw, Runner, Supply, Trial, draws
 from saddlenet._networks import Network
-from saddlenet._privacy.budget import as_budget
-from saddlenet._privacy.refusals import notes_on
+from saddlenet._privacy import as_budget, notes_on
 from saddlenet._session.problem import pose
 from saddlenet._streams.base import Stream
 

@@ -23,8 +23,8 @@ from saddlenet._experiments.standings import Entry, Standings, growth
 from saddlenet._experiments.trials import Runner, Streams, Supply
 from saddlenet._experiments.tuning import Tune, as_grid
 from saddlenet._losses import Loss
+from saddlenet._privacy import require_budget
 from saddlenet._privacy.public import in_public_units
-from saddlenet._privacy.refusals import require_budget
 from saddlenet._streams.base import Stream
 
 LATEX = "summary.tex"

@@ -13,7 +13,7 @@ from saddlenet._algorithms import Algorithm
 from saddlenet._base.errors import InputError, unknown
 from saddlenet._base.specs import build, number_or_text
 from saddlenet._domains.constraints import Linear
-from saddlenet._privacy.budget import as_budget
+from saddlenet._privacy import as_budget
 
 INPUTS = (
     "agents",

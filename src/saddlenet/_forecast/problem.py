@@ -32,10 +32,9 @@ from saddlenet._forecast.grid import ReadingGrid
 from saddlenet._losses import Squared
 from saddlenet._networks import Network
 from saddlenet._networks.graphs import with_newcomers
-from saddlenet._privacy.budget import as_budget
+from saddlenet._privacy import as_budget, require_budget, require_private, require_unshared
 from saddlenet._privacy.mechanism import Mechanism
 from saddlenet._privacy.public import warn_if_among
-from saddlenet._privacy.refusals import require_budget, require_private, require_unshared
 from saddlenet._privacy.releases import SimulatedReleases
 from saddlenet._tasks.forecasting.neighbours import relay_program
 from saddlenet._tasks.forecasting.outline import Outline, as_steps

@@ -1,35 +1,145 @@
-"""A live site's releases. A sample's epoch follows from its own time, whenever it is read.
+"""A live site's releases: the `Journal` that holds them, and the intake that makes them.
 
-So rows that are read again, after a crash or a fresh start, fall into the same epochs, and the
-journal answers with the releases that it has. A row that comes after its epoch's is left out.
+A sample's epoch follows from its own time, whenever it is read. So rows that are read again, after
+a crash or a fresh start, fall into the same epochs, and the journal answers with the releases that
+it has. A row that comes after its epoch's release is left out.
 """
 
 import dataclasses
 import hashlib
 import json
-from collections.abc import Sequence
+import math
+import os
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from saddlenet._base.errors import InputError
-from saddlenet._base.storage import Arrays
+from saddlenet._base.errors import InputError, RunError
+from saddlenet._base.formats import Format
+from saddlenet._base.locks import locked
+from saddlenet._base.storage import Arrays, Header
 from saddlenet._base.types import Floats
 from saddlenet._data.rules.clock import Clock
 from saddlenet._data.rules.schema import Schema
 from saddlenet._engine.intake import Intake
 from saddlenet._engine.program import Program
 from saddlenet._engine.team import Team
-from saddlenet._privacy import noise
-from saddlenet._privacy.facts import facts
-from saddlenet._privacy.journal import Journal, require_same_terms
+from saddlenet._privacy import require_private
 from saddlenet._privacy.mechanism import Mechanism
 from saddlenet._privacy.public import samples_entered
-from saddlenet._privacy.refusals import require_private
-from saddlenet._privacy.releases import Releases, in_place_of
+from saddlenet._privacy.releases import Releases, facts, in_place_of
+from saddlenet._privacy.stand_ins import Release
 from saddlenet._streams.chunk import Chunk
+
+FILE = "releases.npz"  # beside the config, so that it outlives the state
+
+
+def _with_whole_releases(header: Header, arrays: Arrays) -> None:
+    """0.2 had public units only, counted epochs from round 1, and left empty terms out."""
+    kept = ("site", "privacy budget", "target", "clock", "time zone", "date format", "public units")
+    header["terms"] = {name: header["terms"].get(name, "") for name in kept}
+    header["origins"] = {name.partition(".")[0]: 0 for name in arrays}
+    for name in list(arrays):
+        release = Release(arrays.pop(name), np.zeros(0), np.zeros(0))
+        arrays |= {f"{name}.{part}": array for part, array in release._asdict().items()}
+
+
+FORMAT = Format("record of releases", {2: [_with_whole_releases]})
+
+
+def require_same_terms(folder: Path, terms: Mapping[str, Any] | None) -> tuple[Header, Arrays]:
+    """The journal's contents. `terms` say which rows a release holds, and are None if open."""
+    if not (path := folder / FILE).exists():
+        return {"terms": terms, "origins": {}}, {}
+    header, releases = FORMAT.load(path)
+    if terms is None:
+        change = "With --privacy off, the same rows would now be sent unprotected"
+    elif name := next((name for name, was in header["terms"].items() if terms[name] != was), None):
+        change = f"With a change in the {name}, the same rows would spend the budget twice"
+    else:
+        return header, releases
+    raise InputError(
+        f"{path} shows that this site has released its rows privately. {change}. Go back to the "
+        "earlier settings, or give the site only rows that it has never read, and delete that file."
+    )
+
+
+def secret_noise(sums: Floats, deviation: float) -> Floats:
+    """OpenDP samples and adds exactly, with bits from the system's secure generator.
+
+    A matrix's entries on and above the diagonal are drawn independently, with deviation σ on it and
+    σ/√2 above it. That is noise of σ in every direction, where lengths are Frobenius norms.
+    """
+    dp = _import_opendp()
+    space = dp.vector_domain(dp.atom_domain(T=float, nan=False)), dp.l2_distance(T=float)
+
+    def noisy(values: Floats, scale: float) -> Floats:
+        return np.array(dp.m.make_gaussian(*space, scale)(values.tolist()))
+
+    if sums.ndim == 1:
+        return noisy(sums, deviation)
+    upper, above = np.diag(noisy(np.diag(sums), deviation)), np.triu_indices_from(sums, 1)
+    upper[above] = noisy(sums[above], deviation / math.sqrt(2))
+    return upper + np.triu(upper, 1).T
+
+
+def _import_opendp() -> Any:
+    try:
+        import opendp.prelude as dp
+    except ImportError:
+        raise InputError(
+            "Private agents draw their noise with OpenDP, which is not installed. Install the "
+            "extra: pip install 'saddlenet[live]'."
+        ) from None
+    dp.enable_features("contrib")
+    return dp
+
+
+class Journal:
+    """Every release that a site has made, so that no epoch is ever released twice."""
+
+    def __init__(self, folder: Path, terms: Mapping[str, Any], resources: ExitStack) -> None:
+        _import_opendp()
+        try:
+            resources.enter_context(locked(folder / "releases.lock", wait=False))
+        except OSError as error:
+            busy = isinstance(error, BlockingIOError)
+            cause = "another agent is using it" if busy else error.strerror
+            raise InputError(
+                f"A private agent keeps its releases beside its config, in {folder}, but {cause}."
+            ) from None
+        self._folder, self._terms = folder, terms
+        header, self._arrays = require_same_terms(folder, terms)
+        # For each model that has a release, the place from which its epochs count.
+        self.origins = {int(model): int(origin) for model, origin in header["origins"].items()}
+        if header["terms"] != terms:  # an older file, with fewer of them
+            self._save(self.origins, self._arrays)
+
+    def find(self, model: int, epoch: int) -> Release | None:
+        names = [f"{model}.{epoch}.{part}" for part in Release._fields]
+        return Release(*(self._arrays[n] for n in names)) if names[0] in self._arrays else None
+
+    def write(self, model: int, origin: int, epoch: int, release: Release) -> None:
+        """It is on the disk when this returns, and only then may anything be made from it."""
+        parts = {f"{model}.{epoch}.{part}": array for part, array in release._asdict().items()}
+        self._save(self.origins | {model: origin}, self._arrays | parts)
+
+    def _save(self, origins: dict[int, int], arrays: Arrays) -> None:
+        header = {"terms": self._terms, "origins": {str(k): v for k, v in origins.items()}}
+        FORMAT.save(self._folder / FILE, header, arrays)
+        try:  # or a power cut could undo the file's renaming, after its release had been sent
+            descriptor = os.open(self._folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise RunError(f"Could not write to {self._folder}: {error.strerror}.") from None
+        self.origins, self._arrays = origins, arrays
+
 
 _PROGRESS = np.dtype(
     [
@@ -49,11 +159,17 @@ class FieldReleases(Releases):
     """Epochs count from the site's first row, so a site that starts late does not wait long."""
 
     def __init__(
-        self, mechanism: Mechanism, program: Program, network: int, journal: Journal, model: int
+        self,
+        mechanism: Mechanism,
+        program: Program,
+        network: int,
+        journal: Journal,
+        model: int,
+        timed: bool,
     ) -> None:
-        """`model` tells this intake from the site's others, and `network` counts the sites."""
+        """`model` tells this intake from the site's others. Unless `timed`, rows are counted."""
         super().__init__(mechanism, program, 1, network)
-        self._journal, self._model = journal, model
+        self._journal, self._model, self._timed = journal, model, timed
         self._progress = np.zeros(len(_PROGRESS), np.int64)
         self._at = self._progress.view(_PROGRESS)[0]
         self._given = np.zeros((1, mechanism.width, mechanism.size))
@@ -95,7 +211,7 @@ class FieldReleases(Releases):
         for epoch in range(at["epoch"], stop):
             release = journal.find(self._model, epoch)
             if release is None and at["seen"]:
-                release = self.release(0, noise.secret)
+                release = self.release(0, secret_noise)
                 journal.write(self._model, int(at["origin"]), epoch, release)
             if release is not None:
                 self.stand_ins.add(0, epoch, release)
@@ -106,7 +222,7 @@ class FieldReleases(Releases):
     def admit(self, chunk: Chunk, models: Floats) -> Chunk:
         """For one round. After a restart, it may be the last one again."""
         at, round_, self.models[:] = self._at, chunk.stop, models
-        ended = self._epoch_of(round_ if self._journal.timed else int(at["furthest"]))
+        ended = self._epoch_of(round_ if self._timed else int(at["furthest"]))
         for epoch in range(at["epoch"], ended):
             # An epoch whose rows are still coming, as a backlog's are, waits for the rest.
             whole = at["seen"] and not at["busy"]
@@ -199,8 +315,8 @@ def open_intakes(
     least = samples_entered(schema.features, clock.every * clock.binned, clock.timezone)
     if first.feeds[0] < least:
         mechanisms = [dataclasses.replace(first, feeds=(least,))]
-    journal = Journal(folder, terms, bool(clock.columns), resources)
+    journal = Journal(folder, terms, resources)
     return [
-        FieldReleases(mechanism, program, agents, journal, model)
+        FieldReleases(mechanism, program, agents, journal, model, bool(clock.columns))
         for model, (mechanism, program) in enumerate(zip(mechanisms, programs, strict=True))
     ]

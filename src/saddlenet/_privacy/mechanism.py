@@ -17,7 +17,7 @@ import numpy as np
 from saddlenet._base.errors import InputError
 from saddlenet._base.specs import build
 from saddlenet._base.types import Floats
-from saddlenet._privacy.budget import Budget
+from saddlenet._privacy import Budget
 
 # A sample becomes whole numbers, with a norm of at most GRID. Sums of their products are then
 # exact in float64, for 2^29 samples, so rounding cannot widen what one row changes.

@@ -25,16 +25,17 @@ from saddlenet._data.rules.cells import CellRules, as_label, find_column, site_c
 from saddlenet._data.rules.lengths import DAY, Length
 from saddlenet._data.rules.schema import Classes, Column, Schema
 from saddlenet._losses import Loss
-from saddlenet._privacy.budget import Budget, as_budget
-from saddlenet._privacy.mechanism import Basis, Mechanism
-from saddlenet._privacy.refusals import (
+from saddlenet._privacy import (
     OPT_OUT,
+    Budget,
+    as_budget,
     require_blind,
     require_budget,
     require_few,
     require_private,
     sends_nothing,
 )
+from saddlenet._privacy.mechanism import Basis, Mechanism
 from saddlenet._privacy.releases import expanded
 from saddlenet._streams.adversaries import AdversaryStream
 from saddlenet._streams.base import Stream

@@ -2,7 +2,7 @@
 
 `Releases` sums each agent's open epoch, and closes it with noise. `StandIns` turns the result into
 rows for the algorithm. A simulation and the field differ only in which epoch a sample is in, and in
-where the noise comes from.
+where the noise comes from. `facts` is for the site's own summary, and is not private.
 """
 
 import dataclasses
@@ -18,12 +18,64 @@ from saddlenet._engine.intake import Intake
 from saddlenet._engine.program import Program
 from saddlenet._engine.team import Team
 from saddlenet._losses import Huber, Loss, Squared
-from saddlenet._privacy import noise
-from saddlenet._privacy.facts import SIMULATED, facts
 from saddlenet._privacy.mechanism import GRID, MAGNITUDES, Mechanism
 from saddlenet._privacy.stand_ins import InOwnUnits, InPublicUnits, Release, StandIns
 from saddlenet._streams.chunk import Chunk
 
+MANY_SHRUNK = 0.1
+FAR_SMALLER = 0.1  # of the mean squared norm that was expected, leaving the intercept out
+ENOUGH_ROWS = 100  # to judge the fit by
+SIMULATED = (
+    "This is a simulation of a private network. Its noise follows from the seed, and its summary, "
+    "report and files are made from the raw rows, so they are not private."
+)
+
+
+def facts(
+    mechanism: Mechanism, tally: Floats, releases: int, epoch: int, origin: int = 0
+) -> dict[str, Any]:
+    """`tally` is `Releases`'s. `epoch` is the one that is open, and counts from `origin`."""
+    budget, (rows, shrunk, _) = mechanism.budget, tally.sum(axis=0)
+    share = float(shrunk / rows) if rows else 0.0
+    unit = "reading" if mechanism.window or mechanism.used else "row"
+    said = f"Privacy: ε = {budget.epsilon:g}, δ = {budget.delta:g} for each {unit}; "
+    said += f"{releases} release{'s' * (releases != 1)} a site"
+    said += f"; {share:.1%} of rows shrunk" * (mechanism.basis != "own length")
+    return {
+        "said": said,
+        "epsilon": budget.epsilon,
+        "delta": budget.delta,
+        "units": mechanism.basis,
+        "noise_multiplier": budget.multiplier,
+        "sensitivity": mechanism.sensitivity * mechanism.unit,
+        "noise": mechanism.noise,
+        "samples_per_row": sum(mechanism.feeds),
+        "releases": releases,
+        "next_release": origin + mechanism.end(epoch) + 1,
+        "share_shrunk": share,
+        "warnings": _misfit(mechanism, tally),
+    }
+
+
+def _misfit(mechanism: Mechanism, tally: Floats) -> list[str]:
+    rows, shrunk, squares = tally.T
+    judged = rows >= ENOUGH_ROWS
+    if rows.sum() < ENOUGH_ROWS or mechanism.basis != "public sample":
+        return []
+    misfit = "The public sample fits badly"
+    remedy = "Give a public sample that is like the sites' rows, over all seasons."
+    share, worst = shrunk.sum() / rows.sum(), np.max(shrunk[judged] / rows[judged], initial=0.0)
+    if share > MANY_SHRUNK or worst > 3 * MANY_SHRUNK:
+        most = f" ({worst:.0%} at one site)" if worst > share + 0.01 else ""
+        shrinking = f"{share:.0%} of the rows were shrunk{most}, which biases the model"
+        return [f"{misfit}: {shrinking}. {remedy}"]
+    mean = squares.sum() / rows.sum() * (mechanism.radius / GRID) ** 2
+    if mean - 1 < FAR_SMALLER * (mechanism.usual - 1) and mean < mechanism.usual / 2:
+        return [f"{misfit}: the rows vary far less, so the noise is needlessly large. {remedy}"]
+    return []
+
+
+_PURPOSE = 0x505249  # keeps these draws apart from a run's others
 SUREST = 12.0  # log-odds. A model that is surer than this is expanded as if it were not
 LONGEST_STEP = 8.0  # the log-odds by which one sample may ask its prediction to move
 _UNRELEASED = (
@@ -32,6 +84,12 @@ _UNRELEASED = (
 )
 
 Noise = Callable[[Floats, float], Floats]  # adds it to some sums, given its deviation
+
+
+def seeded_noise(sums: Floats, deviation: float, *key: int) -> Floats:
+    """Gaussian noise on a vector or a symmetric matrix. Whoever knows the key can take it off."""
+    draws = np.random.default_rng([_PURPOSE + 2 - sums.ndim, *key]).normal(0, deviation, sums.shape)
+    return sums + (draws + draws.T) / 2
 
 
 def expanded(loss: Loss, samples: Floats, z: Floats, target_scale: float | Floats = 1.0) -> Floats:
@@ -163,7 +221,7 @@ class SimulatedReleases(Releases):
 
     def _noise(self, agent: int, epoch: int) -> Noise:
         key = *self._key, self._agents[agent], epoch
-        return lambda sums, deviation: noise.simulated(sums, deviation, *key)
+        return lambda sums, deviation: seeded_noise(sums, deviation, *key)
 
     def facts(self, team: Team, rounds: int) -> dict[str, Any]:
         made, tally = self.mechanism.epoch(rounds), team.gather(self.tally)

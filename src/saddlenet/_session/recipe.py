@@ -20,9 +20,8 @@ from saddlenet._engine.faults import as_faults
 from saddlenet._losses import as_loss
 from saddlenet._networks import Network
 from saddlenet._networks.generators import GENERATORS
-from saddlenet._privacy.budget import as_budget
+from saddlenet._privacy import as_budget, require_budget, require_private
 from saddlenet._privacy.mechanism import Mechanism
-from saddlenet._privacy.refusals import require_budget, require_private
 from saddlenet._session.problem import Problem, on_network, pose
 from saddlenet._streams.base import Stream
 from saddlenet._streams.scenarios import as_scenario

@@ -42,10 +42,10 @@ class Session(Simulation[Batch]):
         self._adversary = stream if isinstance(stream, AdversaryStream) else None
         if team.size > 1:
             require_divisible(program, adversary=self._adversary is not None)
-        own = team.agents(stream.agents)
+        intake = problem.intake(own := team.agents(stream.agents))
         start = first_plays(problem.start, program, own, stream.agents)
         super().__init__(
-            Learning(program, own, intake=problem.intake(own), personal=problem.personal, start=start),
+            Learning(program, own, intake=intake, personal=problem.personal, start=start),
             stream,
             problem.network,
             team,

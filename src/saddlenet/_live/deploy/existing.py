@@ -16,7 +16,7 @@ from saddlenet._data.rules.schema import Column, Schema
 from saddlenet._live.config import CONFIG_NAME, Config, Link, Shared, read_config
 from saddlenet._live.deploy.sample import Request, Sample
 from saddlenet._live.transport.terms import clock_terms
-from saddlenet._privacy.budget import DEFAULT
+from saddlenet._privacy import DEFAULT
 
 _INPUT_FLAGS = {"path": "input", "site_column": "site"}  # where a setting's flag has another name
 _OWN_SETTINGS: tuple[str, ...] = (

@@ -41,9 +41,8 @@ from saddlenet._live.keys import KeyPair, import_zmq
 from saddlenet._live.transport.terms import difference, shared_terms
 from saddlenet._losses import Logistic, Squared, as_loss
 from saddlenet._networks import Network
-from saddlenet._privacy.field import release_terms
-from saddlenet._privacy.journal import require_same_terms
-from saddlenet._privacy.refusals import require_private
+from saddlenet._privacy import require_private
+from saddlenet._privacy.field import release_terms, require_same_terms
 from saddlenet._session.recipe import Recipe
 
 Place = str | os.PathLike[str]

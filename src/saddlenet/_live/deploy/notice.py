@@ -10,7 +10,7 @@ import numpy as np
 from saddlenet._algorithms import as_algorithm
 from saddlenet._data.rules.clock import Clock
 from saddlenet._live.config import Config
-from saddlenet._privacy.refusals import sends_nothing
+from saddlenet._privacy import sends_nothing
 
 _DAY, _YEAR = 86_400.0, 365.2425 * 86_400.0  # seconds
 _PATIENCE = 2 * _YEAR  # after the sample's end

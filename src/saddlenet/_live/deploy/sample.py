@@ -24,10 +24,15 @@ from saddlenet._data.rules.schema import Classes, Column
 from saddlenet._data.rules.time_parts import given_parts
 from saddlenet._engine.compression import as_compression
 from saddlenet._losses import as_loss
-from saddlenet._privacy import public
-from saddlenet._privacy.budget import Budget, as_budget
+from saddlenet._privacy import (
+    Budget,
+    as_budget,
+    public,
+    require_budget,
+    require_private,
+    require_unshared,
+)
 from saddlenet._privacy.mechanism import Mechanism
-from saddlenet._privacy.refusals import require_budget, require_private, require_unshared
 from saddlenet._session.recipe import Recipe
 from saddlenet._streams.chunk import Chunk
 from saddlenet._tasks.forecasting.outline import Outline

@@ -19,8 +19,7 @@ from saddlenet._base.types import Floats
 from saddlenet._data.files import TableOptions, load_readings
 from saddlenet._data.rules.clock import Clock
 from saddlenet._engine.program import Program
-from saddlenet._privacy import public
-from saddlenet._privacy.budget import Budget
+from saddlenet._privacy import Budget, public
 from saddlenet._privacy.mechanism import Mechanism
 from saddlenet._streams.chunk import Chunk
 from saddlenet._tasks.forecasting.outline import Outline
