@@ -22,20 +22,15 @@ from saddlenet._forecast.migration import Past
 from saddlenet._forecast.problem import ForecastProblem
 from saddlenet._runs.folder import BACKTEST, EARLIER, PAGES
 from saddlenet._tasks.forecasting.outline import Outline
-from saddlenet._tasks.forecasting.scores import Issued
+from saddlenet._tasks.forecasting.scores import Issued, backtest_lines, logged_names
 
 PAGE_ROWS = 100_000
-_FIRST = "forecast", "low", "high", "actual"
 _PAGES_FORMAT = Format("backtest pages")
-
-
-def _columns(outline: Outline) -> tuple[str, ...]:
-    return *_FIRST, "alone", *(name for name in outline.columns if name not in _FIRST)
 
 
 def logged(outline: Outline, issued: Floats) -> Floats:
     due = Issued.of(outline, issued).due
-    return np.stack([due[name] for name in _columns(outline)], axis=-1, dtype="<f8")
+    return np.stack([due[name] for name in logged_names(outline)], axis=-1, dtype="<f8")
 
 
 class BacktestLog:
@@ -43,7 +38,8 @@ class BacktestLog:
         self, file: IO[bytes], problem: ForecastProblem, steps: int, past: Past | None
     ) -> None:
         self._file, self._steps, self._past = file, steps, past
-        self._clock, self.columns = problem.settings.clock, _columns(problem.settings.outline)
+        self._outline = problem.settings.outline
+        self._clock, self.columns = problem.settings.clock, logged_names(self._outline)
         self._sites = np.array(problem.network.names, object)
         self._ahead = np.array(problem.settings.outline.ahead)
         self._shape = len(self._sites), len(self._ahead), len(self.columns)
@@ -68,14 +64,7 @@ class BacktestLog:
 
     def _page(self, first: int, values: Floats) -> dict[str, Any]:
         named = dict(zip(self.columns, np.moveaxis(values, -1, 0), strict=True))
-        step, site, horizon = scored = np.nonzero(~np.isnan(named["forecast"] + named["actual"]))
-        ahead = self._ahead[horizon]
-        steps, places = np.unique([step, step - ahead], return_inverse=True)
-        labels = self._clock.rules.spell(self._clock.instant_at(first + steps + 1.0))
-        time, origin = np.array(labels, object)[places.reshape(2, -1)]
-        page = {"site": self._sites[site], "time": time, "ahead": ahead}
-        page |= {name: named.pop(name)[scored] for name in _FIRST} | {"origin": origin}
-        return page | {name: column[scored] for name, column in named.items()}
+        return backtest_lines(self._outline, self._clock, self._sites.tolist(), first, named)
 
     def write(self, folder: Path) -> None:
         """A page is copied from the last file if its values and its text have their checksums."""

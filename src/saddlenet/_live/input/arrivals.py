@@ -119,7 +119,7 @@ class Arrivals:
         if record.round - round_ > LONGEST_GAP:
             self._skip(record, round_, "If it is right, deploy with a later --first-time.")
             return
-        if record.is_plan:
+        if record.is_blank:
             self._make_ready(record)
             return
         while self.held and (self.held[-1].round or 0) > record.round + self._pace.leap:

@@ -50,11 +50,11 @@ class Record:
     values: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # see RowEncoder.read
     reason: str | None = None  # why it is to be skipped
     sample: Row | None = None  # in place of values, where it comes encoded
-    is_plan: bool = False  # whether it only gives known columns' values for a time to come
+    is_blank: bool = False  # at a site that forecasts: it has no reading, so it calls no round
 
     def is_after(self, round_: int) -> bool:
         """Whether that round must be over before it is taken."""
-        return (self.round or 0) > round_ and not self.is_plan
+        return (self.round or 0) > round_ and not self.is_blank
 
     @property
     def placed(self) -> bool:
@@ -119,7 +119,7 @@ class Interpreter:
         valid = tuple(valid for valid in schema.valid if valid.site in ("", config.site))
         self.schema = dataclasses.replace(schema, rules=rules, valid=valid)
         self._site, self._site_column = config.site, given.site_column
-        self._known = config.forecast.known if config.forecast else ()
+        self._outline = config.forecast
         self._own_column = config.site if schema.wide else schema.target.name
         if not config.forecast and (dimension := schema.dimension) != config.method.dimension:
             raise InputError(
@@ -147,9 +147,17 @@ class Interpreter:
             self.schema.public or to_text(values[self.schema.target.name])
         ):
             self.encoder.note_time(instant)
-        is_plan = not all(is_missing(values[name]) for name in self._known)
-        is_plan = is_plan and self.schema.rules.text(self._target_cell(cells)) is None
-        return Record(line, " ".join(times), instant, round_, values, reason, is_plan=is_plan)
+        blank = bool(self._outline) and is_missing(values[self.schema.target.name])
+        if (
+            blank and self.schema.public
+        ):  # only a plan may go without a round, whatever else it holds
+            empty = self.schema.rules.text(self._target_cell(cells)) is None
+            blank = empty and self.has_known(values)
+        return Record(line, " ".join(times), instant, round_, values, reason, is_blank=blank)
+
+    def has_known(self, values: Mapping[str, object]) -> bool:
+        known = self._outline.known if self._outline else ()
+        return not all(is_missing(values[name]) for name in known)
 
     def _target_cell(self, cells: Mapping[str, object]) -> object:
         own = cell_of(cells, self._own_column, needed=False)
@@ -157,7 +165,7 @@ class Interpreter:
 
     def check(self, cells: Mapping[str, object], last_round: int) -> None:
         """Raises InputError for a posted row that a file's reader would skip. Changes nothing."""
-        site = self._site_column and to_text(cell_of(cells, self._site_column, needed=False))
+        site = LineReader("", (), site=self._site_column).site_of(cells)
         if site and site != self._site:
             raise InputError(
                 f"Column {self._site_column!r} has {site[:80]!r}, but this agent is "

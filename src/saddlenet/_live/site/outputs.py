@@ -1,7 +1,7 @@
 """What a site writes down and counts of its rows.
 
 An `OutputFile` grows for ever, and gets each line once through kills and rotations. The `RowLog` is
-predictions.csv, with a line for each row. The `Tally` holds the counts that the status shows.
+predictions.csv, with a line for each row. The `RowTally` holds the counts that the status shows.
 """
 
 import csv
@@ -121,10 +121,10 @@ class RowLog(OutputFile):
         super().__init__(folder / "predictions.csv", header, ("line", "time", "target"), stored)
         self._units = units
         self._lines: list[_Line] = []
-        self._said: list[float | None] = []
+        self._said: list[object] = []
 
     def write_down(
-        self, number: int, record: Record, round_: int, target: str, said: float | None
+        self, number: int, record: Record, round_: int, target: str, said: object
     ) -> None:
         time, target = (" ".join(text.splitlines()) for text in (record.time, target))
         taken_in = round_ if record.placed else None
@@ -141,7 +141,7 @@ class RowLog(OutputFile):
 
 
 @dataclass
-class Tally:
+class RowTally:
     """A site's counts of rows since its first start, and its errors on them."""
 
     read: int = 0
@@ -158,11 +158,11 @@ class Tally:
     recent_loss: float = 0.0  # the mean over about the last RECENT_ROWS, as is the next
     recent_miss: float = 0.0
 
-    def count(self, record: Record) -> None:
+    def count(self, record: Record, latest: bool = True) -> None:
         self.read += 1
         if record.reason:
             self.skipped[record.reason] = self.skipped.get(record.reason, 0) + 1
-        elif not record.is_plan:
+        elif latest and not record.is_blank:
             self.last_usable = time.time()
             self.last_instant = None if math.isnan(record.instant) else record.instant
 

@@ -182,6 +182,8 @@ class Rounds:
         self._stepper.flush()
         ended = dry and source.ended
         self._neighbours.tell_pace(ended)
+        if ended and (last := self._stepper.end()):
+            self.coming.place(last, self._engines.rounds + 1, waits=False)
         if exchange.all_ended(idle=ended and not self.coming.placed and not exchange.called):
             self.state = "finished"
             return 0.0
@@ -226,7 +228,7 @@ class Rounds:
                 break
             if (record := arrivals.peek(round_, self._stepper.foresight)) is None:
                 return arrivals.dry
-            if self._paused and not record.is_plan:
+            if self._paused and not record.is_blank:
                 self._paused = False
                 log.info("Rows are coming again, in round %d.", round_)
             if record.is_after(round_):
@@ -236,9 +238,11 @@ class Rounds:
             arrivals.source.answer(record, taken.prediction)
             backlog = record.round is not None and record.round <= self.joined_at > 0
             waits = backlog or taken.call is Call.WAIT
-            if taken.call is not Call.NONE:
+            if record.is_blank:
+                coming.asked |= taken.call is Call.WAIT
+            elif taken.call is not Call.NONE:
                 coming.place(record.round, round_, waits)
-            if not (waits or record.is_plan or (record.reason and not self._stepper.blind)):
+            if not (waits or record.is_blank or (record.reason and not self._stepper.blind)):
                 self._note_lateness(record, taken, round_)
         return False
 

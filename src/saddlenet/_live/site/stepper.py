@@ -30,7 +30,7 @@ from saddlenet._live.config import Config
 from saddlenet._live.input.rows import Interpreter, Record, Row, is_missing
 from saddlenet._live.log import is_milestone, log
 from saddlenet._live.site.linked import LinkedEngines
-from saddlenet._live.site.outputs import OutputFile, RowLog, Tally
+from saddlenet._live.site.outputs import OutputFile, RowLog, RowTally
 from saddlenet._streams.chunk import Chunk
 from saddlenet._tasks.base import Played, Task
 from saddlenet._tasks.learning import Learning
@@ -84,7 +84,7 @@ class Stepper(Generic[T]):
         self.engines, self.piles = LinkedEngines(config, task.channels), list(map(Pile, widths))
         self.intakes = [channel.intake for channel in task.channels]
         self.blind = any(intake.blind for intake in self.intakes)
-        self.tally = Tally(**stored.get("tally", {}))
+        self.tally = RowTally(**stored.get("tally", {}))
         self.outputs: list[OutputFile] = []
 
     def take(self, record: Record, round_: int) -> Taken:
@@ -98,6 +98,9 @@ class Stepper(Generic[T]):
 
     def glance(self, record: Record) -> object:
         """The prediction for a row that is held back."""
+
+    def end(self) -> int | None:
+        """The rows have ended. Returns the round that its last ones now call for, if any."""
 
     def close_round(self, round_: int, later: bool) -> None:
         """The round can take no more rows. `later` says that a row of a later one has come."""
@@ -142,7 +145,7 @@ class Stepper(Generic[T]):
         raise NotImplementedError
 
     def snapshot(self) -> tuple[Header, Arrays]:
-        arrays = self.engines.snapshot() | prefixed("task", self.task.snapshot())
+        arrays = self.engines.snapshot()
         for k, pile in enumerate(self.piles):
             rows = pile.chunk(0)
             arrays |= {f"pile{k}.features": rows.features, f"pile{k}.targets": rows.targets}
@@ -151,8 +154,6 @@ class Stepper(Generic[T]):
     def restore(self, arrays: Arrays, neighbours: Sequence[str]) -> None:
         """`neighbours` are those that it had then."""
         self.engines.resume(arrays, neighbours)
-        own = self.task.snapshot()
-        restore_arrays(own, under("task", arrays) or own)  # --personal may be new
         for k, pile in enumerate(self.piles):
             pile.put(arrays[f"pile{k}.features"], arrays[f"pile{k}.targets"])
 
@@ -291,15 +292,17 @@ class TableStepper(Stepper[Learning]):
     def snapshot(self) -> tuple[Header, Arrays]:
         header, arrays = super().snapshot()
         header |= {"log": self._log.position(), "latest": self._latest, "asked": self._asked}
-        return header, arrays | prefixed("screen", self._screen.snapshot())
+        arrays |= prefixed("screen", self._screen.snapshot())
+        return header, arrays | prefixed("task", self.task.snapshot())
 
     def restore(self, arrays: Arrays, neighbours: Sequence[str]) -> None:
         super().restore(arrays, neighbours)
-        ranges = self._screen.snapshot()
+        ranges, own = self._screen.snapshot(), self.task.snapshot()
         restore_arrays(ranges, ranges | under("screen", arrays))
+        restore_arrays(own, under("task", arrays) or own)  # --personal may be new
 
 
-def log_absurd(tally: Tally, record: Record, column: str, reason: str) -> None:
+def log_absurd(tally: RowTally, record: Record, column: str, reason: str) -> None:
     if (count := tally.skipped.get(reason, 0) + 1) <= 20 or is_milestone(count):
         text = "Skipped %s: %s is %.8g, far outside all its earlier values (%d so far)."
         log.warning(text, record.place, column, record.values[column], count)

@@ -113,8 +113,7 @@ def _with_what_the_old_forecaster_held(header: Header, arrays: Arrays) -> None:
     }
     arrays.clear()
     arrays |= {f"former.{name}": array for name, array in former.items()}
-    scored = {step: former["open"][0]} if header["stepper"]["taught"] else {}
-    header["stepper"]["progress"] = {"scored": {str(k): float(v) for k, v in scored.items()}}
+    header["stepper"]["scored"] = [(step, float(former["open"][0]))] * header["stepper"]["taught"]
     header["outdated"] = ["dimension", "forecasts", "constants", "message fields", "public units"]
 
 

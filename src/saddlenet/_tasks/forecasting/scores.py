@@ -1,16 +1,19 @@
 """What a forecasting task issues, and the one set of scores for backtests and live agents."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from saddlenet._base.types import Floats
+from saddlenet._data.rules.clock import Clock
 from saddlenet._kernels.compiler.cache import compiled
 from saddlenet._tasks.forecasting.outline import Outline
 from saddlenet._tasks.forecasting.state import Records, record
 
 METHODS = ("forecast", "alone", "shared", "persistence", "seasonal")
+_FIRST = "forecast", "low", "high", "actual"
 Summary = dict[int, dict[str, Any]]  # by horizon
 
 # Sums over a site's scored forecasts at one horizon.
@@ -49,6 +52,25 @@ class Issued:
         views = iter(np.moveaxis(issued, -1, 0))
         made = {name: next(views) for name in outline.columns}
         return cls(made, {name: next(views) for name in (*said_names(outline), "actual")})
+
+
+def logged_names(outline: Outline) -> tuple[str, ...]:
+    """Those of `Issued.due` that backtest.csv has."""
+    return *_FIRST, "alone", *(name for name in outline.columns if name not in _FIRST)
+
+
+def backtest_lines(
+    outline: Outline, clock: Clock, sites: Sequence[str], first: int, due: Mapping[str, Floats]
+) -> dict[str, Any]:
+    """The columns of backtest.csv, for what fell due (steps, sites, horizons) from step `first`."""
+    step, site, horizon = met = np.nonzero(~np.isnan(due["forecast"] + due["actual"]))
+    ahead = np.array(outline.ahead)[horizon]
+    steps, places = np.unique([step, step - ahead], return_inverse=True)
+    labels = clock.rules.spell(clock.instant_at(first + steps + 1.0))
+    time, origin = np.array(labels, object)[places.reshape(2, -1)]
+    lines = {"site": np.array(sites, object)[site], "time": time, "ahead": ahead}
+    lines |= {name: due[name][met] for name in _FIRST} | {"origin": origin}
+    return lines | {name: due[name][met] for name in logged_names(outline)[len(_FIRST) :]}
 
 
 class Scores:
