@@ -5,6 +5,7 @@ import numbers
 import warnings
 from collections.abc import Iterable
 from itertools import islice
+from typing import cast
 
 
 class InputError(ValueError):
@@ -64,5 +65,6 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
 
 
 def require_count(name: str, value: object, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+    whole = type(value) is int or (isinstance(value, numbers.Integral) and type(value) is not bool)
+    if not whole or cast(int, value) < least:
         raise InputError(f"{name} is {value!r}, but it must be a whole number, at least {least}.")

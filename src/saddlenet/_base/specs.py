@@ -77,17 +77,17 @@ def parse(
     spec: "str | C | type[C]", base: type[C], known: Mapping[str, type[C]], what: str = ""
 ) -> C:
     """The object for `name[:key=value,...]` or for a user's `module:Class[:key=value,...]`."""
-    what = what or base.__name__.lower()
     if isinstance(spec, base):
         return spec
-    if isinstance(spec, type) and issubclass(spec, base):
-        return build(spec, "")
+    what = what or base.__name__.lower()
     if not isinstance(spec, str):
+        if isinstance(spec, type) and issubclass(spec, base):
+            return build(spec, "")
         raise InputError(f"{spec!r} is no {what}. Give a name, such as {next(iter(known))!r}.")
-    name, _, rest = (part.strip() for part in spec.partition(":"))
-    attribute, _, options = rest.partition(":")
-    if name.lower() in known:
-        return cast(C, _built_in(known[name.lower()], rest))
+    name, _, rest = spec.partition(":")
+    if built_in := known.get((name := name.strip()).lower()):
+        return cast(C, _built_in(built_in, rest))
+    attribute, _, options = rest.strip().partition(":")
     if not attribute.isidentifier():
         raise unknown(what, name, known)
     module = import_module(name)

@@ -11,7 +11,6 @@ from saddlenet._engine.block import Block
 from saddlenet._engine.intake import Intake
 from saddlenet._engine.links.base import Links, central_traffic
 from saddlenet._engine.memory import Memory, restore_arrays
-from saddlenet._engine.predictor import Predictor
 from saddlenet._engine.program import Program
 from saddlenet._engine.team import Team
 from saddlenet._engine.wiring import Wiring
@@ -36,7 +35,6 @@ class Engine:
         *,
         agents: range | None = None,
         intake: Intake | None = None,
-        predictor: Predictor | None = None,
         start: Floats | None = None,
         threads: int | None = None,
         team: Team | None = None,
@@ -47,9 +45,7 @@ class Engine:
         self.pooled = program.algorithm.pooled
         self.intake = intake or Intake()
         self.block = Block(self.intake.learner(program), wiring, threads)
-        self.links, self.predictor = links(self.block), predictor or Predictor()
-        self.predicts = self.predictor.learns  # whether to work out `predictions`
-        self.predictions = np.zeros(0)  # for the samples of the rounds just run
+        self.links = links(self.block)
         self.rounds = self.last_sent = 0
         self.samples = np.zeros(1, np.int64)
         self.diverged_in: int | None = None
@@ -99,7 +95,7 @@ class Engine:
     def load(self, chunk: Chunk, record: bool = False) -> None:
         """Set the samples of the coming rounds."""
         shape = chunk.rounds, self.block.wiring.agents, self.program.dimension
-        plays = np.empty(shape) if record or self.predicts else None
+        plays = np.empty(shape) if record else None
         if plays is not None:  # for a round whose `send` came before a restart
             plays[0] = self.block.models
         self._chunk, given = chunk, self.intake.admit(chunk, self.block.models)
@@ -120,17 +116,14 @@ class Engine:
         return self.account(self._chunk, block.plays)
 
     def account(self, chunk: Chunk, plays: Floats | None) -> Floats | None:
-        """Count the chunk's rounds as run, up to any divergence, and let the predictor follow."""
+        """Count the chunk's rounds as run, up to any divergence."""
         self.diverged_in = self.team.earliest(self.block.diverged_in)
         self.rounds = self.last_sent = self.diverged_in or chunk.stop
         done = self.rounds - chunk.first
-        self.samples += chunk.starts[done * chunk.agents] - chunk.starts[0]
+        self.samples[0] += chunk.starts[done * chunk.agents] - chunk.starts[0]
         if plays is None:
             return None
-        plays = np.repeat(plays[:done], len(self.agents), axis=1) if self.pooled else plays[:done]
-        if self.predicts:
-            self.predictions = self.predictor.follow(chunk.between(chunk.first, self.rounds), plays)
-        return plays
+        return np.repeat(plays[:done], len(self.agents), axis=1) if self.pooled else plays[:done]
 
     def _with_messages_carried(self, chunk: Chunk) -> None:
         """Stop the kernel once a round, after `send`, to carry the messages."""
@@ -178,14 +171,14 @@ class Engine:
         if self.pooled:
             samples = self.intake.admitted(self.rounds, int(self.samples[0]))
             own = central_traffic(samples, self.rounds * len(self.agents), self.program.dimension)
-        sent, lost, size = map(round, self.team.pool(np.array(own, float)).tolist())
+        sent, lost, size = self.team.total(own)
         return sent, lost, size
 
     def arrays(self) -> dict[str, Any]:
         """This block's state between two rounds, as views."""
         carried = prefixed("faults", self.links.snapshot())
         carried |= prefixed("intake", self.intake.snapshot())
-        return self.block.snapshot() | carried | prefixed("predictor", self.predictor.snapshot())
+        return self.block.snapshot() | carried
 
     def snapshot(self) -> dict[str, Any]:
         """The whole team's state between two rounds."""

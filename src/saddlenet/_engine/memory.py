@@ -1,7 +1,7 @@
 """The arrays of a block of agents: what they keep, and their outboxes and inboxes."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from saddlenet._engine.program import Program
 from saddlenet._engine.wiring import Wiring
 from saddlenet._kernels.compiler.cache import compiled
 from saddlenet._streams.chunk import Chunk
+
+_NOBODY = np.ones((2, 0), np.bool_)
 
 
 class Memory:
@@ -28,25 +30,22 @@ class Memory:
         plan, agents, links = program.blueprint, wiring.agents, wiring.links
         heard = links if plan.inboxes else 0
         shapes = (
-            (agents, plan.state.width),
+            (agents, plan.state.stride),
             (links, plan.link_state.width),
-            (2, agents + wiring.ghosts, plan.message.width),
+            (2, agents + wiring.ghosts, plan.outbox_stride),
             (2, links + wiring.link_ghosts, plan.link_message.width),
             (heard, plan.message.width),
             (heard, plan.link_message.width),
         )
-        require_memory(
-            8 * sum(map(math.prod, shapes)),
-            f"{program.algorithm.name} on {agents:,} agents with {plan.dimension:,} features",
-        )
-        arrays = [_aligned_zeros(shape) for shape in shapes]
+        what = f"{program.algorithm.name} on {agents:,} agents with {plan.dimension:,} features"
+        arrays = _aligned_zeros(shapes, what)
         self.state, self.link_state, self.outbox, self.link_outbox, self.inbox, self.link_inbox = (
             arrays
         )
         self.arrived = np.zeros(heard, np.bool_)
         self.sent_in = np.zeros(heard, np.int64)
         self.received = np.zeros(links if plan.delivers else 0, np.int64)
-        self.awake = np.ones((2, agents if program.lossy else 0), np.bool_)
+        self.awake = np.ones((2, agents), np.bool_) if program.lossy else _NOBODY
         spoken = plan.message.width - plan.message.silent
         self.inboxes = self.inbox, self.link_inbox, self.arrived, self.sent_in, spoken
         self.exchange = 0  # which of the round's exchanges this is
@@ -69,7 +68,7 @@ class Memory:
             (plan.message, self.outbox, row),
             (plan.link_message, self.link_outbox, link_row),
         ):
-            numbers = box[half, at] if layout.width else np.zeros(0)
+            numbers = box[half, at, : layout.width] if layout.width else np.zeros(0)
             if layout.silent and numbers[-1]:
                 return None
             spoken.append(numbers[: layout.silence])
@@ -117,12 +116,16 @@ def hear(inboxes: Any, link: int, sent: int, numbers: Floats) -> None:
             link_inbox[link, entry] = numbers[width + entry]
 
 
-def _aligned_zeros(shape: tuple[int, ...]) -> Floats:
-    """On a cache line, so that rows of 8 or 16 numbers never straddle two."""
-    if shape[-1] % 4 or not shape[-1]:
-        return np.zeros(shape)
-    space = np.zeros(math.prod(shape) + 8)
-    return space[-space.ctypes.data % 64 // 8 :][: len(space) - 8].reshape(shape)
+def _aligned_zeros(shapes: Sequence[tuple[int, ...]], what: str) -> list[Floats]:
+    """Each begins on a cache line. They share one allocation, which is quicker."""
+    sizes = [math.prod(shape) for shape in shapes]
+    require_memory(8 * sum(sizes), what)
+    space, arrays = np.zeros(sum(sizes) + 8 * (len(sizes) + 1)), []
+    start = -space.ctypes.data % 64 // 8
+    for shape, size in zip(shapes, sizes, strict=True):
+        arrays.append(space[start : start + size].reshape(shape))
+        start += size + -size % 8
+    return arrays
 
 
 def restore_arrays(live: Mapping[str, Any], stored: Mapping[str, Any]) -> None:

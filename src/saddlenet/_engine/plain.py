@@ -180,7 +180,9 @@ class PlainLoop:
     def _constraints(self, agent: int, round_: int) -> list[_View]:
         block, own = self.block, self.plan.constraint_state
         calls = plain_calls(block.program.constraints, block.wiring.first_agent + agent, round_)
-        rows = block.state[agent, self.plan.state.width - len(calls) * own.width :]
+        rows = block.state[
+            agent, self.plan.state.width - len(calls) * own.width : self.plan.state.width
+        ]
         return [_View("constraint", own, rows[k * own.width :], c) for k, c in enumerate(calls)]
 
     def _links(self, agent: int, round_: int) -> Iterator[_View]:

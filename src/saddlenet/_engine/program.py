@@ -53,7 +53,7 @@ class Program:
         """The length of x."""
         return int(self.loss.dimension(self.columns))
 
-    @property
+    @cached_property
     def compiled(self) -> bool:
         parts = self.algorithm, self.loss, self.domain, self.constraints
         return all(part.compiled for part in parts if part)
@@ -161,7 +161,7 @@ class Program:
             ),
         }
 
-    @property
+    @cached_property
     def message_numbers(self) -> int:
         """How many numbers cross each link in a round, one way."""
         layouts = self.blueprint.message, self.blueprint.link_message

@@ -1,6 +1,5 @@
 """An engine for a simulated network: this member's agents, with the links that the run asks for."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -42,21 +41,21 @@ def simulate(
     team, pooled = team or Team(), program.algorithm.pooled
     own = team.agents(network.agents)
     link_messages = program.blueprint.link_message.width > 0
-    wiring = Wiring.lone() if pooled else team.wiring(network, link_messages)
-    wiring = dataclasses.replace(wiring, seed=int(seed) % 2**63)
-    if network.timetable or program.algorithm.one_way:  # the switchboard writes these
-        weights = {name: getattr(wiring, name).copy() for name in ("weights", "own_weights")}
-        wiring = dataclasses.replace(wiring, **weights)
-    switches = Switchboard(network, wiring, program.algorithm)
+    key = int(seed) % 2**63
+    wiring = Wiring.lone(key) if pooled else team.wiring(network, link_messages, key)
     faults = faults or _NO_FAULTS
     _require_compatible(program, faults, compress)
     links: Callable[[Memory], Links] = Links
-    if program.lossy:
-        links = functools.partial(FaultyLinks, faults, seed, network.names, switches)
-        if compress and program.message_numbers:
-            links = functools.partial(
-                CompressedLinks, compress, faults, seed, network.names, switches
-            )
+    if program.lossy or network.timetable or program.algorithm.one_way:
+        # The switchboard writes the weights.
+        wiring = wiring._replace(
+            weights=wiring.weights.copy(), own_weights=wiring.own_weights.copy()
+        )
+        impaired = faults, seed, network.names, Switchboard(network, wiring, program.algorithm)
+        if program.lossy and compress and program.message_numbers:
+            links = functools.partial(CompressedLinks, compress, *impaired)
+        elif program.lossy:
+            links = functools.partial(FaultyLinks, *impaired)
     return Engine(
         program,
         wiring,

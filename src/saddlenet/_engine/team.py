@@ -1,7 +1,9 @@
 """The processes that share a run. This one is alone; under MPI each rank is a member."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from saddlenet._base.types import Floats
 from saddlenet._engine.memory import Memory
@@ -17,8 +19,8 @@ class Team:
         """This member's block."""
         return range(total)
 
-    def wiring(self, network: Network, link_messages: bool) -> Wiring:
-        return Wiring.whole(network, link_messages)
+    def wiring(self, network: Network, link_messages: bool, seed: int) -> Wiring:
+        return Wiring.whole(network, link_messages, seed)
 
     def exchange(self, block: Memory, round_: int) -> None:
         """Fill the outboxes' ghost rows with what the other members' agents sent."""
@@ -26,6 +28,11 @@ class Team:
     def pool(self, values: Floats) -> Floats:
         """The sum over the members."""
         return values
+
+    def total(self, counts: Sequence[float]) -> list[int]:
+        """The same for a few counts."""
+        pooled = self.pool(np.array(counts, float)) if self.size > 1 else counts
+        return [round(count) for count in pooled]
 
     def gather(self, values: Any, axis: int = 0) -> Any:
         """The members' arrays, joined in the agents' order."""

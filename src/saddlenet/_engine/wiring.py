@@ -1,7 +1,6 @@
 """The links of a block of agents, and where each link's messages are found."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,8 +10,7 @@ from saddlenet._base.types import Floats, Ints
 from saddlenet._networks import Network
 
 
-@dataclass(frozen=True)
-class Wiring:
+class Wiring(NamedTuple):
     """The block's agent i has the links `first_link[i]` up to `first_link[i + 1]`.
 
     Link k hears row `source[k]` of the outbox, and row `link_source[k]` of the links' outbox. Rows
@@ -39,15 +37,15 @@ class Wiring:
         return len(self.senders)
 
     @classmethod
-    def whole(cls, network: Network, link_messages: bool) -> "Wiring":
+    def whole(cls, network: Network, link_messages: bool, seed: int) -> "Wiring":
         reverse = network.reverse.astype(np.int32) if link_messages else None
         links = network.indptr, network.neighbours, network.weights, network.own_weights
-        return cls(*links, source=network.neighbours, link_source=reverse)
+        return cls(*links, source=network.neighbours, link_source=reverse, seed=seed)
 
     @classmethod
-    def lone(cls) -> "Wiring":
+    def lone(cls, seed: int) -> "Wiring":
         none = np.zeros(0, np.int32)
-        return cls(np.zeros(2, np.int64), none, np.zeros(0), np.ones(1), none, none)
+        return cls(np.zeros(2, np.int64), none, np.zeros(0), np.ones(1), none, none, seed=seed)
 
 
 def require_one_way(algorithm: Algorithm, directed: str) -> None:

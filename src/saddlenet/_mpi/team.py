@@ -42,7 +42,7 @@ class MpiTeam(Team):
     def agents(self, total: int) -> range:
         return self.blocks(total)[self.ranks.rank]
 
-    def wiring(self, network: Network, link_messages: bool) -> Wiring:
+    def wiring(self, network: Network, link_messages: bool, seed: int) -> Wiring:
         own = self.agents(network.agents)
         cuts = np.array([block.start for block in self.blocks(network.agents)] + [network.agents])
         links = slice(*network.indptr[[own.start, own.stop]])
@@ -65,6 +65,7 @@ class MpiTeam(Team):
             ghosts,
             link_ghosts,
             own.start,
+            seed,
         )
 
     def _route(

@@ -51,6 +51,15 @@ class Layout:
     def width(self) -> int:
         return max((span.stop for span in self.spans.values()), default=0)
 
+    @cached_property
+    def stride(self) -> int:
+        """The width, rounded up to whole SIMD registers where that wastes little.
+
+        Loads and stores of such rows never straddle two cache lines.
+        """
+        padded = -(-self.width // 4) * 4
+        return padded if padded <= 1.25 * self.width else self.width
+
     @property
     def silence(self) -> int | None:
         """The place of that mark."""
@@ -125,6 +134,11 @@ class Blueprint:
     @property
     def inboxes(self) -> bool:
         return self.lossy or self.silent
+
+    @property
+    def outbox_stride(self) -> int:
+        """Padded where the neighbours read it themselves."""
+        return self.message.width if self.inboxes else self.message.stride
 
     @property
     def delivers(self) -> bool:

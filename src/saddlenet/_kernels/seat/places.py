@@ -69,7 +69,7 @@ def _in_half(frame: Frame, slot: Slot, rows: Slot, row: Value, width: int) -> Va
 
 
 def outbox(frame: Frame, plan: Blueprint, row: Value) -> Value:
-    return _in_half(frame, Slot.OUTBOX, Slot.OUTBOX_ROWS, row, plan.message.width)
+    return _in_half(frame, Slot.OUTBOX, Slot.OUTBOX_ROWS, row, plan.outbox_stride)
 
 
 def link_outbox(frame: Frame, plan: Blueprint, row: Value) -> Value:

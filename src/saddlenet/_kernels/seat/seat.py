@@ -45,7 +45,7 @@ def seat_view(plan: Blueprint) -> View:
     declared = fields_of(plan.constants, lambda f: f.pointer(Slot.CONSTANTS, INT64(0)))
     if "_step_power" in declared and "step" in declared:
         declared["step"] = _slowed(declared["step"], declared["_step_power"])
-    declared |= fields_of(plan.state, lambda f: f.row(Slot.STATE, f.agent, plan.state.width), True)
+    declared |= fields_of(plan.state, lambda f: f.row(Slot.STATE, f.agent, plan.state.stride), True)
     members: Members = {
         "agent": Member(types.int64, places.agent_number),
         "round": Member(types.int64, lambda f: f.round),
@@ -96,7 +96,7 @@ def _constraints(plan: Blueprint) -> Member:
     def locate(frame: Frame) -> Value:
         builder, first = frame.builder, plan.state.width - plan.constraints * own.width
         place = builder.add(INT64(first), builder.mul(frame.item, INT64(own.width)))
-        return builder.gep(frame.row(Slot.STATE, frame.agent, plan.state.width), [place])
+        return builder.gep(frame.row(Slot.STATE, frame.agent, plan.state.stride), [place])
 
     state = fields_of(own, locate, writable=True)
     return each_constraint(plan.constraint_kinds, plan.constraints, state, repr(plan))
