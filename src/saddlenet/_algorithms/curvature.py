@@ -40,7 +40,6 @@ DIAGONAL_CAUTION = 0.5  # smaller takes longer steps where only the diagonal is 
 NUDGE = 1e-6  # of the model's size: how far apart the gradients of a difference are taken
 FLAT = 1e-8  # of a difference of gradients: a smaller remainder is rounding
 FAR = 1e9  # times the model's size: a sample with no minimum before that is taken to have none
-SOFT_A, SOFT_B = 0.25, 0.0
 HALVINGS = 40  # of a distance; a minimum that is nearer still is a kink at the play itself
 
 
@@ -111,8 +110,12 @@ def absorb(me: Seat, h: Floats, y: float, share: float) -> None:
 
 
 def _softmax_curvature(slopes: Floats) -> float:
-    wrong = -np.min(slopes)  # the probability of the other classes
-    return float(SOFT_A * wrong + SOFT_B)
+    """About the mean of the Hessian's eigenvalues, or more where one class could overshoot.
+
+    Böhning's bound of ½ holds everywhere, but is so far above that mean that learning is slow.
+    """
+    elsewhere = -np.min(slopes)  # the probability of the wrong classes
+    return float(elsewhere * max(1.7 / (len(slopes) - 1), 0.3))
 
 
 def _add_sample(me: Seat, h: Floats, z: Any, g: Any, w: float, share: float) -> None:
@@ -221,19 +224,19 @@ def _distance_to_minimum(
 ) -> float:
     """How far against `direction` the sample's loss is least, judged by where its slope halves.
 
-    With no minimum in reach it is the size of X or of the model, times √t, for steps of 1/√t.
+    With no minimum, as for a linear loss, it is half the size of X or of the model.
     """
     size = me.span if me.span > 0.0 else 1.0 + math.sqrt(x @ x)
     usual = me.error / me.pull if me.pull > 0.0 else size
     if not slope > 0.0:
         return float(usual)
-    length = size * math.sqrt(me.round) if me.span > 0.0 else size * FAR
+    length = FAR * size
     short, long, lost_there = 0.0, math.inf, 1.0
     for _ in range(2 * HALVINGS):
         lost = 1.0 - me.loss.gradient(x - length * direction, h, y) @ direction / slope
         if lost < 0.5:
             if long == math.inf:
-                return float(size * math.sqrt(me.round))
+                return float(0.5 * size)
             short, length = length, 2.0 * length
         else:  # a NaN too lies past the minimum
             first, long, lost_there = long == math.inf, length, lost if lost < 2.0 else 2.0

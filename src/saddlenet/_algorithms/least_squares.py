@@ -1,4 +1,7 @@
-"""What the two least-squares methods share: sums A = Σ hhᵀ and b = Σ yh, and the solve."""
+"""The two least-squares methods. Each keeps A = Σ hhᵀ and b = Σ yh, and solves for its play.
+
+One gossips those sums, and the other is a central learner that sees them all.
+"""
 
 import math
 from typing import Any
@@ -99,3 +102,81 @@ def _refine(me: Seat, diagonal: Floats) -> Floats:
         before, x = x, me.project(ahead - slope / largest)
         ahead = x + iteration / (iteration + 3.0) * (x - before)
     return x
+
+
+class GossipedLeastSquares(LeastSquares):
+    """Agents average their least-squares sums, and each solves. It sends O(p²) numbers a round.
+
+        A ← W(A + hhᵀ),   b ← W(b + yh),   (A + ridge/N) x = b
+
+    Args:
+        ridge: added to the diagonal of the pooled A.
+
+    Example:
+        >>> stream = sn.Stream.scenario("sensors", agents=10)
+        >>> round(sn.run(stream, "cycle", sn.GossipedLeastSquares()).regret.networked)
+        370
+
+    Source:
+        After Xiao, Boyd and Lall, "A Space-Time Diffusion Scheme for Peer-to-Peer Least-Squares
+        Estimation", 2006. Their scheme averages over time, where this one adds.
+    """
+
+    name = "gossiped-least-squares"
+    message = {"gram": MATRIX, "moment": VECTOR, "penalty": VECTOR.when("regularised")}
+
+    def constants(self, setting: Setting) -> dict[str, Any]:
+        if setting.lag:
+            raise InputError(
+                "gossiped-least-squares cannot solve with a matrix that arrives a few entries at a "
+                "time. Use --compress quantise:bits=8, or adaptive-saddle-point."
+            )
+        return super().constants(setting)
+
+    @staticmethod
+    def send(me: Seat) -> None:
+        add_samples(me)
+        for k in range(len(me.gram)):
+            me.sent.gram[k] = me.gram[k]
+        me.sent.moment = me.moment
+        if me.regularised:
+            me.sent.penalty = me.penalty
+
+    @staticmethod
+    def combine(me: Seat) -> None:
+        for link in me.links:
+            if link.arrived:
+                for k in range(len(me.gram)):
+                    me.gram[k] = me.gram[k] + link.weight * (link.heard.gram[k] - me.sent.gram[k])
+        me.moment = me.mixed.moment
+        if me.regularised:
+            me.penalty = me.mixed.penalty
+        me.x = minimiser(me)
+
+
+class CentralRls(LeastSquares):
+    """Recursive least squares on all the data: the strongest reference for the squared loss.
+
+        A ← A + Σ hhᵀ,   b ← b + Σ yh,   (A + ridge) x = b
+
+    Every agent plays its model.
+
+    Args:
+        ridge: added to the diagonal of the pooled A.
+
+    Example:
+        >>> stream = sn.Stream.scenario("sensors", agents=10)
+        >>> round(sn.run(stream, "cycle", sn.CentralRls()).regret.networked)
+        367
+
+    Source:
+        Ridge regression, solved again after each round.
+    """
+
+    name = "central-rls"
+    pooled = True
+
+    @staticmethod
+    def combine(me: Seat) -> None:
+        add_samples(me)
+        me.x = minimiser(me)

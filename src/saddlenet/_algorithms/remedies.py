@@ -2,7 +2,7 @@
 
 from saddlenet._algorithms.adaptive_saddle_point import AdaptiveSaddlePoint
 from saddlenet._algorithms.base import Algorithm
-from saddlenet._algorithms.robust_saddle_point import RobustSaddlePoint
+from saddlenet._algorithms.robust import RobustSaddlePoint
 from saddlenet._algorithms.saddle_point import SaddlePoint
 
 _STEPS = ("step", "scale", "first_step")  # the first that has a value is the one at work

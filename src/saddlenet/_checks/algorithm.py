@@ -10,7 +10,7 @@ from saddlenet._algorithms import Algorithm, as_algorithm
 from saddlenet._base.types import Floats
 from saddlenet._domains import Domain, as_domain
 from saddlenet._kernels.compiler.layout import Layout
-from saddlenet._losses import Loss, as_loss
+from saddlenet._losses import Objective, Softmax, as_loss
 from saddlenet._session.problem import pose
 from saddlenet._session.session import Session
 from saddlenet._streams.base import Stream
@@ -22,7 +22,7 @@ _UNFILLED = 0x7FF8_0000_0BAD_F111  # a NaN that arithmetic passes on, and never 
 
 def check_algorithm(
     algorithm: str | Algorithm | type[Algorithm],
-    loss: str | Loss = "squared",
+    loss: str | Objective = "squared",
     domain: str | Domain | None = None,
     *,
     faults: str | None = None,
@@ -61,22 +61,29 @@ def check_algorithm(
 
 class _Trial:
     def __init__(
-        self, algorithm: Algorithm, loss: Loss, domain: Domain, faults: str | None, dimension: int
+        self,
+        algorithm: Algorithm,
+        loss: Objective,
+        domain: Domain,
+        faults: str | None,
+        dimension: int,
     ) -> None:
         self.algorithm, self.loss, self.domain, self.faults = algorithm, loss, domain, faults
         rng = np.random.default_rng(0)
         self.features = rng.normal(size=(ROUNDS, AGENTS, SAMPLES, dimension)) / (2 * dimension)
         self.targets = rng.normal(size=(ROUNDS, AGENTS, SAMPLES))
         self.targets = np.sign(self.targets) if loss.classifies else self.targets
+        self.numbered = isinstance(loss, Softmax)  # its classes are 0 and 1, not −1 and +1
         self.targets[rng.random(self.targets.shape) < 0.3] = np.nan
         self.plays = self.run(self.features, self.targets)
 
     def session(self, features: Floats, targets: Floats) -> Session:
-        stream = Stream.from_arrays(features, targets)
+        stream = Stream.from_arrays(features, np.maximum(targets, 0) if self.numbered else targets)
         options: dict[str, Any] = {"regret": False, "stop_on_divergence": False}
         problem = pose(
             stream, "path", self.algorithm, self.loss, self.domain, faults=self.faults, **options
         )
+        self.domain = problem.program.domain
         return Session(problem, keep_plays=True)
 
     def run(self, features: Floats, targets: Floats) -> Floats:

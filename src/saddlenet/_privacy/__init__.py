@@ -11,9 +11,8 @@ from collections.abc import Mapping
 
 from saddlenet._algorithms import Algorithm
 from saddlenet._algorithms.adaptive_saddle_point import AdaptiveSaddlePoint
-from saddlenet._algorithms.central_rls import CentralRls
-from saddlenet._algorithms.gossiped_least_squares import GossipedLeastSquares
 from saddlenet._algorithms.gradient_descent import Alone
+from saddlenet._algorithms.least_squares import CentralRls, GossipedLeastSquares
 from saddlenet._base.errors import InputError, listed
 from saddlenet._base.specs import Component, build
 from saddlenet._data.files import TableOptions

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from saddlenet._algorithms import Algorithm
 from saddlenet._algorithms.adaptive_saddle_point import SUGGESTED_FORGETTING, AdaptiveSaddlePoint
-from saddlenet._algorithms.central_rls import CentralRls
 from saddlenet._algorithms.gradient_descent import Alone, Central
+from saddlenet._algorithms.least_squares import CentralRls
 from saddlenet._engine.threads import cores
 from saddlenet._losses import Squared
 from saddlenet._session.problem import pose

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from saddlenet._algorithms import Algorithm, as_algorithm
-from saddlenet._algorithms.constrained_saddle_point import ConstrainedSaddlePoint
+from saddlenet._algorithms.damped_saddle_point import ConstrainedSaddlePoint
 from saddlenet._base.errors import InputError, require_count
 from saddlenet._base.types import Floats
 from saddlenet._data.files.constraint_files import as_constraints, listed_constraints
