@@ -140,8 +140,8 @@ def _random_lines(loss: Objective, features: ArrayLike | None, targets: ArrayLik
         ]
     except Exception as error:  # it is the user's code
         raise InputError(
-            f"{loss.name} fails on rows of {h.shape[1]} features ({type(error).__name__}: {error}). "
-            "If it needs other rows, give some of its own as features= and targets=."
+            f"{loss.name} fails on rows of {h.shape[1]} features, with {error!r}. If it needs "
+            "other rows, give some of its own as features= and targets=."
         ) from error
 
     def along(z: Floats) -> tuple[Floats, Floats, Floats]:
