@@ -18,6 +18,7 @@ class Intake:
     """The samples as they are. Predictors and measures see those, whatever the intake."""
 
     scale: float | None = None  # by which to judge divergence, where the samples' own must not be
+    unscaled = False  # the columns come as they are in the file, since no scale may be shared
     blind = False  # no row's values may decide when a round is run, or another row's fate
 
     def learner(self, program: Program) -> Program:

@@ -1,5 +1,6 @@
 """The predictors behind `--personal`."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,6 +24,10 @@ from saddlenet._personal.mixing import EXTRAS, FINAL, LONE, RECORD, blank_record
 from saddlenet._streams.chunk import Chunk
 
 FULL_UP_TO = 48  # features; wider filters keep a diagonal covariance
+FIRST_ROWS = 32  # by which a site scales raw columns
+STEADY_SCALE = 0.01  # of a column's value, where those rows all have the same
+FAR_FROM_ZERO = 10.0  # deviations, beyond which a column is centred
+FREE_INTERCEPT = 0.03  # its scale, which widens its prior
 
 
 class Mixes(Predictor):
@@ -36,22 +41,37 @@ class Mixes(Predictor):
     def predict(self, features: Any, agents: Ints, models: Floats) -> Floats:
         groups = np.arange(len(agents) + 1), np.array(agents, np.int64)
         with np.errstate(all="ignore"):
-            lone, shared = (products(features, x, agents) for x in (self.arrays["lone"], models))
-            return self._mixed(features, groups, lone, shared, np.zeros(0))
+            own, levels = self._in_own_units(features, agents)
+            lone = products(own, self.arrays["lone"], agents)
+            shared = products(features, models, agents) - levels
+            return levels + self._mixed(own, groups, lone, shared, np.zeros(0))
 
-    def _mixed(
+    def _in_own_units(self, features: Any, agents: Ints) -> tuple[Any, Floats | float]:
+        """The rows as their sites' own models take them, and what those take off the targets."""
+        if "centres" not in self.arrays:
+            return features, 0.0
+        centres = self.arrays["centres"][agents]
+        return (features - centres[:, :-1]) / self.arrays["scales"][agents], centres[:, -1]
+
+    def _advice(
         self, features: Any, groups: tuple[Ints, Ints], lone: Floats, shared: Floats, y: Floats
     ) -> Floats:
         advice = np.zeros((len(lone), PREDICTORS + EXTRAS))
         advice[:, LONE], advice[:, SHARED] = lone, shared
-        filters, record = (tuple(self.arrays[n] for n in names) for names in (FILTERS, RECORD))
+        filters = tuple(self.arrays[name] for name in FILTERS)
         if isinstance(features, np.ndarray) and features.shape[1] <= FULL_UP_TO:
             follow, rows = compiled(kernels.follow_dense), np.array(features, np.float64, order="C")
         else:
             follow, rows = compiled(kernels.follow_sparse), _compressed(features)
         follow(filters, self.arrays["levels"], groups, rows, y, self._classifies, advice)
+        return advice
+
+    def _mixed(
+        self, features: Any, groups: tuple[Ints, Ints], lone: Floats, shared: Floats, y: Floats
+    ) -> Floats:
+        advice = self._advice(features, groups, lone, shared, y)
         mix = with_loss(kernels.mix, self._loss, kernels.MIX_ARGUMENTS)
-        mix(record, groups, y, self._classifies, advice)
+        mix(tuple(self.arrays[name] for name in RECORD), groups, y, self._classifies, advice)
         return advice[:, FINAL].copy()
 
 
@@ -83,12 +103,15 @@ class Personal(Mixes):
         self._loss = program.loss
 
     def follow(self, chunk: Chunk, plays: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return self._learn(chunk, Predictor.follow(self, chunk, plays))
+
+    def _learn(self, chunk: Chunk, shared: Floats) -> Floats:
         self._lone.rounds = chunk.first
         lone_plays: Any = self._lone.learn(chunk, record=True)
         groups = chunk.starts.astype(np.int64), np.tile(np.arange(chunk.agents), chunk.rounds)
-        with np.errstate(all="ignore"):
-            lone, shared = (Predictor.follow(self, chunk, x) for x in (lone_plays, plays))
-            return self._mixed(chunk.features, groups, lone, shared, chunk.targets.astype(float))
+        lone = Predictor.follow(self, chunk, lone_plays)
+        return self._mixed(chunk.features, groups, lone, shared, chunk.targets.astype(float))
 
     def snapshot(self) -> dict[str, Any]:
         lone = {k: v for k, v in self._lone.arrays().items() if k.startswith("state.")}
@@ -102,6 +125,65 @@ class Personal(Mixes):
     def gathered(self, team: Team) -> Mixes:
         """The whole team's mixes as they stand."""
         return Mixes({k: team.gather(v) for k, v in self.frozen().items()}, self._classifies)
+
+
+class ScalingPersonal(Personal):
+    """For a table whose columns come unscaled. Each site scales them by its own first rows.
+
+    Whenever their number doubles, it takes their means and deviations anew, and its filters learn
+    them again. Those stay at the site.
+    """
+
+    def __init__(self, program: Program, agents: range) -> None:
+        super().__init__(program, agents)
+        count, p = len(agents), program.dimension
+        units = {"centres": np.zeros((count, p + 1)), "scales": np.ones((count, p))}
+        self.arrays |= units
+        self._first = np.zeros((count, FIRST_ROWS, p + 2))  # h, y and the shared prediction
+        self._count, self._fresh = np.zeros(count, np.int64), self._lone.block.state.copy()
+        self._kept |= units | {"first": self._first, "count": self._count}
+
+    def _learn(self, chunk: Chunk, shared: Floats) -> Floats:
+        made, start = [np.zeros(0)], chunk.first
+        busy = np.diff(chunk.starts).reshape(-1, chunk.agents) > 0
+        while start < chunk.stop:
+            young = busy[start - chunk.first :, self._count < FIRST_ROWS].any(axis=1)
+            stop = start + 1 + int(young.argmax()) if young.any() else chunk.stop
+            part, start = chunk.between(start, stop), stop
+            sites = part.owners() % part.agents
+            said, shared = np.split(shared, [len(sites)])
+            own, levels = self._in_own_units(part.features, sites)
+            scaled = dataclasses.replace(part, features=own, targets=part.targets - levels)
+            made.append(levels + super()._learn(scaled, said - levels))
+            for site in np.unique(sites[self._count[sites] < FIRST_ROWS]):
+                mine = sites == site
+                rows = part.features[mine], part.targets[mine], said[mine]
+                self._remember(site, np.column_stack(rows))
+        return np.concatenate(made)
+
+    def _remember(self, site: int, rows: Floats) -> None:
+        before = int(self._count[site])
+        self._count[site] = count = min(before + len(rows), FIRST_ROWS)
+        self._first[site, before:count] = rows[: count - before]
+        if count.bit_length() == before.bit_length():
+            return
+        rows = np.concatenate([self._first[site, :before], rows])
+        h, y, shared = rows[:, :-2], rows[:, -2], rows[:, -1]
+        means, deviations = h.mean(axis=0), h.std(axis=0)
+        counted = np.isin(h, (0.0, 1.0)).all(axis=0)  # as a category or the intercept is
+        scales = np.where(deviations > 1e-9 * abs(means), deviations, STEADY_SCALE * abs(means))
+        scales[counted], centred = 1.0, ~counted
+        if not self._classifies:
+            # Slopes that drift turn about zero, as those of amounts do, if the intercept is free.
+            scales[-1], centred = FREE_INTERCEPT, centred & (abs(means) > FAR_FROM_ZERO * scales)
+        self.arrays["centres"][site] = *(means * centred), 0.0 if self._classifies else y.mean()
+        self.arrays["scales"][site] = scales
+        for name in (*FILTERS, "levels"):
+            self.arrays[name][site] = 0.0
+        self._lone.block.state[site] = self._fresh[site]
+        sites = np.full(len(y), site)
+        own, levels = self._in_own_units(h, sites)
+        self._advice(own, (np.arange(len(y) + 1), sites), y, shared - levels, y - levels)
 
 
 def _compressed(features: Any) -> Any:

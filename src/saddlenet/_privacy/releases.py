@@ -117,6 +117,7 @@ class Releases(Intake):
 
     def __init__(self, mechanism: Mechanism, program: Program, agents: int, network: int) -> None:
         self.mechanism, self.scale, size = mechanism, mechanism.scale, mechanism.size
+        self.unscaled = mechanism.learns_units
         self._loss, self._intercept = program.loss, program.intercept
         require_memory(64 * agents * size**2, f"--privacy on {agents:,} agents")
         kind = InOwnUnits if mechanism.learns_units else InPublicUnits

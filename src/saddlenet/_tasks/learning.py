@@ -7,7 +7,7 @@ from saddlenet._base.types import Floats
 from saddlenet._engine.intake import Intake
 from saddlenet._engine.predictor import Predictor, predictor_for
 from saddlenet._engine.program import Program
-from saddlenet._personal.predictor import Mixes, Personal
+from saddlenet._personal.predictor import Mixes, Personal, ScalingPersonal
 from saddlenet._streams.chunk import Chunk
 from saddlenet._tasks.base import Batch, Channel, Played, Task
 
@@ -23,11 +23,14 @@ class Learning(Task[Batch]):
         start: Floats | None = None,
     ) -> None:
         """With `personal`, each site predicts with a mix, whose own model begins at `start`."""
-        self.channels = [Channel("engine", program, intake or Intake())]
+        self.channels = [Channel("engine", program, intake := intake or Intake())]
+        self.predictor = predictor_for(program.loss)
         if personal:
             program.loss.require_linear("A personal model")
-        shared = predictor_for(program.loss)
-        self.predictor = Personal(program, agents, start) if personal else shared
+            raw = intake.unscaled and program.intercept
+            self.predictor = (
+                ScalingPersonal(program, agents) if raw else Personal(program, agents, start)
+            )
 
     def observe(self, rows: Chunk) -> Batch:
         return Batch(rows, [rows])

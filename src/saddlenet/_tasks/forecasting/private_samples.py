@@ -100,7 +100,7 @@ class PrivateSamples(Windows):
 
     def programs(self, program: Program) -> list[Program]:
         """Each horizon's, given one for any width."""
-        return [dataclasses.replace(program, dimension=width) for width in self.widths]
+        return [dataclasses.replace(program, columns=width) for width in self.widths]
 
     def predict(self, k: int, models: Floats) -> Floats:
         """(rounds, sites): the k-th horizon's forecasts, made in the rounds last taken.
