@@ -10,7 +10,7 @@ def _in_a_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_report(monkeypatch):
-    monkeypatch.setattr("saddlenet._forecast.outputs.write_forecast_report", lambda *_: None)
+    monkeypatch.setattr("saddlenet._forecast.report.write_forecast_report", lambda *_: None)
 
 
 @pytest.fixture

@@ -181,7 +181,7 @@ def test_what_is_picked_for_each_step(seconds, picked):
 
 def test_threads_and_batches_change_nothing(hourly, monkeypatch):
     whole = backtest(hourly(), ahead=(1, 5, 24), threads=3)
-    monkeypatch.setattr("saddlenet._forecast.grid.BATCH_NUMBERS", 2000)
+    monkeypatch.setattr("saddlenet._forecast.problem.BATCH_NUMBERS", 2000)
     pd.testing.assert_frame_equal(whole, backtest(hourly(), ahead=(1, 5, 24), threads=1), rtol=0)
 
 

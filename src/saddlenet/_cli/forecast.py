@@ -68,7 +68,7 @@ def forecast(
     threads: Threads = None,
 ) -> None:
     """Forecast each site's series, with intervals, a backtest and a report."""
-    from saddlenet._forecast.job import ForecastJob
+    from saddlenet._forecast.backtest import ForecastJob
     from saddlenet._forecast.problem import LINKS
 
     shared = (*LINKS, "faults", "compress", "seed", "privacy", "public_sample")

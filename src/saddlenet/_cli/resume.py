@@ -42,8 +42,8 @@ def resume(
 ) -> None:
     """Go on with a run or a forecast, and any rows that have arrived since."""
     from saddlenet._cli.forecast import present_forecast
+    from saddlenet._forecast.backtest import ForecastJob
     from saddlenet._forecast.folder import holds_forecast
-    from saddlenet._forecast.job import ForecastJob
     from saddlenet._runs.run_job import RunJob
 
     driver = driver_for(folder, runtime, stop_after, checkpoint_every, threads)

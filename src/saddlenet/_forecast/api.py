@@ -8,7 +8,7 @@ from typing import Any
 from saddlenet._algorithms import Algorithm
 from saddlenet._base.errors import InputError, require_count
 from saddlenet._engine.faults import Faults
-from saddlenet._forecast.job import KeptForecastJob
+from saddlenet._forecast.backtest import KeptForecastJob
 from saddlenet._forecast.result import Forecast
 from saddlenet._runs.driver import Driver
 

@@ -25,9 +25,15 @@ from saddlenet._base.release import VERSION
 from saddlenet._base.storage import Arrays, prefixed, under
 from saddlenet._data.files.store import Catalogue, ReadingStore
 from saddlenet._data.rules.schema import plain
-from saddlenet._forecast.grid import ReadingGrid
 from saddlenet._forecast.migration import Past, upgrade
-from saddlenet._forecast.problem import LINKS, ForecastProblem, Request, Settings, pose_forecast
+from saddlenet._forecast.problem import (
+    LINKS,
+    ForecastProblem,
+    ReadingGrid,
+    Request,
+    Settings,
+    pose_forecast,
+)
 from saddlenet._networks import Network
 from saddlenet._runs.folder import CHECKPOINT, EARLIER, READINGS, RECORD, Folder
 

@@ -207,8 +207,8 @@ def _totals(log: OldLog, path: Path, checkpoint: int, arrays: Arrays) -> Floats:
     others *= (counts / before)[..., None]
     with suppress(OSError, ValueError, KeyError, TypeError):
         summary = json.loads(path.with_name("summary.json").read_text(encoding="utf-8"))
-        parts = [(summary["sites"].get(name), [i]) for i, name in enumerate(log.sites)]
-        for scores, rows in [(summary, list(range(len(log.sites)))), *parts]:
+        by_site = [(summary["sites"].get(name), [i]) for i, name in enumerate(log.sites)]
+        for scores, rows in [(summary, list(range(len(log.sites)))), *by_site]:
             for k, h in enumerate(log.ahead if scores else ()):
                 score = scores["ahead"][str(h)]
                 if 0 < score["forecasts"] == counts[rows, k].sum():

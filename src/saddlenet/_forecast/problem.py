@@ -1,7 +1,8 @@
 """A forecast's inputs: what the user asked for, and the problem that this makes of the readings.
 
-A folder keeps the `Request` and the readings. `pose_forecast` makes the `ForecastProblem` from
-them each time, so a resumed forecast is one run on all the rows.
+A folder keeps the `Request` and the readings. From them `pose_forecast` makes, each time anew, the
+`ForecastProblem` and the `ReadingGrid` that it steps through. So a resumed forecast is one run on
+all the rows.
 """
 
 import dataclasses
@@ -19,6 +20,7 @@ from saddlenet._algorithms import Algorithm, as_algorithm
 from saddlenet._base.errors import InputError, require_count
 from saddlenet._base.formats import typed
 from saddlenet._base.storage import Arrays, Header, prefixed, under
+from saddlenet._base.types import Floats
 from saddlenet._data.files import Readings, TableOptions
 from saddlenet._data.files.network_files import as_network, read_weights
 from saddlenet._data.files.store import ReadingStore
@@ -28,7 +30,6 @@ from saddlenet._data.rules.time_parts import DATE
 from saddlenet._engine.compression import as_compression
 from saddlenet._engine.faults import as_faults
 from saddlenet._engine.program import Program
-from saddlenet._forecast.grid import ReadingGrid
 from saddlenet._losses import Squared
 from saddlenet._networks import Network
 from saddlenet._networks.graphs import with_newcomers
@@ -36,17 +37,76 @@ from saddlenet._privacy import as_budget, require_budget, require_private, requi
 from saddlenet._privacy.mechanism import Mechanism
 from saddlenet._privacy.public import warn_if_among
 from saddlenet._privacy.releases import SimulatedReleases
+from saddlenet._streams.base import Stream
+from saddlenet._streams.chunk import Chunk
 from saddlenet._tasks.forecasting.neighbours import relay_program
 from saddlenet._tasks.forecasting.outline import Outline, as_steps
 from saddlenet._tasks.forecasting.private_samples import PrivateSamples, mechanisms_for
 from saddlenet._tasks.forecasting.task import Forecasting
 
-_PICKS = ("ahead", "seasons", "lags", "calendar", "interval", "share_readings")
-_PICKS += ("quantiles", "holidays", "score_from")
+BATCH_NUMBERS = 2**21  # in the features that are made at a time
+
+
+class ReadingGrid(Stream):
+    """The readings as a stream: a row for each step and each of the network's sites.
+
+    The next rows are likely to change the last steps: a site lags, a bin is half full, or a plan
+    is still to come. `settled` is the steps before those, and so the place for a checkpoint.
+    """
+
+    def __init__(self, readings: Readings, sites: Sequence[str], outline: Outline) -> None:
+        self.readings, self.agents, self._outline = readings, len(sites), outline
+        self.dimension = len(outline.features) + len(outline.known) * (1 + len(outline.ahead))
+        self.census = readings.census.with_sites(sites)
+        place = {name: i for i, name in enumerate(readings.sites)}
+        self._theirs = np.array([place.get(name, -1) for name in sites])
+        self.last_read = np.append(readings.last_read, -1)[self._theirs]
+        self.rounds = int(self.last_read.max()) + 1  # later rows hold only features or known values
+        if not self.rounds:
+            raise InputError("None of the network's sites has a reading. Check their names.")
+        furthest = max(outline.ahead)
+        patience = max(furthest, *outline.seasons, 10)
+        awaited = self.last_read[self.last_read >= max(self.rounds - 1 - patience, 0)]
+        self.settled = max(int(awaited.min()) - furthest * bool(outline.known), 0)
+        self.pauses: set[int] = set()  # steps at which a chunk must end
+
+    def read(self, start: int, stop: int, agents: range | None = None) -> Chunk:
+        """As `Forecasting` takes them."""
+        agents, outline, steps = agents or range(self.agents), self._outline, stop - start
+        beyond, first_known = max(outline.ahead) * bool(outline.known), 1 + len(outline.features)
+        values = self.values(start, stop + beyond)[:, agents.start : agents.stop]
+        coming = [values[h : h + steps, :, first_known:] for h in outline.ahead if outline.known]
+        rows = np.concatenate([values[:steps], *coming], axis=2).reshape(steps * len(agents), -1)
+        starts = np.arange(len(rows) + 1)
+        return Chunk(start, len(agents), starts, rows[:, 1:].copy(), rows[:, 0].copy())
+
+    def chunk_stop(self, start: int) -> int:
+        numbers = self.agents * len(self._outline.ahead) * self._outline.dimension
+        return min([start + 1 + BATCH_NUMBERS // numbers, *(p for p in self.pauses if p > start)])
+
+    def values(self, start: int, stop: int) -> Floats:
+        """(steps, sites, columns), with NaN where nothing was read."""
+        values = self.readings.read(start, stop)[:, self._theirs]
+        values[:, self._theirs < 0] = np.nan
+        return values
+
+    def unknown_after(self, done: int) -> int:
+        """How many of the forecasts made at the last of `done` steps lack a known value."""
+        first, begun = 1 + len(self._outline.features), self.last_read >= 0
+        coming = (self.values(done + h - 1, done + h)[0] for h in self._outline.ahead)
+        return sum(int(np.isnan(values[begun, first:]).any(axis=1).sum()) for values in coming)
+
+
+_PICKS = (
+    *("ahead", "seasons", "lags", "calendar", "holidays", "share_readings"),
+    *("interval", "quantiles", "score_from"),
+)
 LINKS = ("network", "positions", "largest_part", "link_ends", "directed", "weights")
 # The table's options that may change later: those for the steps, and those for the new files only.
-_CHANGEABLE = ("every", "aggregate", "absent")
-_CHANGEABLE += ("delimiter", "decimal", "encoding", "sheet", "columns", "date_format", "ignore")
+_CHANGEABLE = (
+    *("every", "aggregate", "absent"),
+    *("delimiter", "decimal", "encoding", "sheet", "columns", "date_format", "ignore"),
+)
 
 
 @dataclass(frozen=True)
@@ -125,7 +185,9 @@ class Request:
 
     def connect(self, sites: Sequence[str]) -> Network:
         links = dict(self.links)
-        graph, weights = links.pop("network", "expander"), links.pop("weights", None)
+        if "network" not in links:
+            raise InputError(f"To change {min(links)}, give the folder's network again with it.")
+        graph, weights = links.pop("network"), links.pop("weights", None)
         network = as_network(graph, sites=sites, seed=self.seed, loners=True, **links)
         if weights is None:
             return network
@@ -238,7 +300,8 @@ def pose_forecast(
         readings.warn_of_absent_steps()
     clock, (target, *columns) = readings.clock, readings.columns
     features, known = np.split(np.array(columns, object), [len(columns) - len(request.known)])
-    picks = request.picks | {"score_from": _step_from(readings, request.picks.get("score_from"))}
+    picks = dict(request.picks)
+    picks["score_from"] = _step_from(readings, picks.get("score_from"))
     outline = Outline.pick(clock, features=features, known=known, schema=readings.schema, **picks)
     mechanisms: tuple[Mechanism, ...] = ()
     if budget and earlier and earlier.privacy and _samples(earlier.outline) == _samples(outline):

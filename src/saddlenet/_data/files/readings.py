@@ -28,9 +28,8 @@ from saddlenet._data.files.store import Catalogue, ReadingStore, Rows
 from saddlenet._data.files.taking import MISDATED, take_in
 from saddlenet._data.files.timeline import Timeline, steps_at
 from saddlenet._data.files.timing import read_times
-from saddlenet._data.rules.clock import Clock
+from saddlenet._data.rules.clock import Clock, StepValues
 from saddlenet._data.rules.schema import Column, Schema
-from saddlenet._data.rules.steps import StepValues
 from saddlenet._data.screen import Screen, bounds_of, without_codes
 
 _MANY_ABSENT = 0.15  # of the steps
@@ -77,7 +76,7 @@ class Readings:
         low, high = whole.span()
         if (low, high) == (whole.first.min(), whole.last.max()):
             return whole
-        store, named = self.store, {}
+        store, named = self.store, dict[str, str]()
         for ends in ((-np.inf, np.nextafter(low, -np.inf)), (np.nextafter(high, np.inf), np.inf)):
             for rows in store.pages(*ends):
                 instants, sites, _ = rows.take(rows.read)
@@ -155,7 +154,8 @@ class Readings:
         if not self._options.absent and (share := 1 - present[inside].mean()) > _MANY_ABSENT:
             warn(
                 f"{share:.0%} of the sites' steps of {self.clock.every} have no row, and are taken "
-                "as unknown. If no row means none, as in a log of sales, give --absent zero."
+                "as unknown. If no row means none, as in a log of sales, give --absent zero. "
+                "For longer steps, give --every."
             )
 
     @property

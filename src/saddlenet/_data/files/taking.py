@@ -162,11 +162,12 @@ def _add_rows(store: ReadingStore, pager: Pager) -> None:
     skipped = Counter(census.skipped | {MISDATED: set_aside, Column(columns[0]).absence: 0})
     catalogue.skipped = dict(Counter(catalogue.skipped) + skipped)
     for end in ("ASC", "DESC"):
-        for instant, line in staging.database.rows(
-            "SELECT instant, min((file::BIGINT << 40) + line) FROM placed "
+        for instant, (file, line) in staging.database.rows(
+            "SELECT instant, min((file, line)) FROM placed "
             f"GROUP BY instant ORDER BY instant {end} LIMIT 30"
         ):
-            store.lines[instant] = _located(staging, line)
+            source = staging.inputs[file].source
+            store.lines[instant] = f"{source.name}, row {line - source.typed}"
 
 
 def _located(staging: Staging, line: int) -> str:
@@ -188,7 +189,10 @@ def _joined(old: TimeRules, new: TimeRules) -> TimeRules:
 
 
 def _misdated_lines(pager: Pager) -> list[int]:
-    """Lines of a file in order of time that would be in their place, but for their year."""
+    """Lines of a file in order of time that would be in their place, but for their year.
+
+    At a series' end, the place is that of the next step, if steps are no longer than a week.
+    """
     staging, times = pager.staging, pager.placement.times
     first, last, count = staging.database.row(
         "SELECT min(instant), max(instant), count(*) FROM placed"
@@ -198,9 +202,13 @@ def _misdated_lines(pager: Pager) -> list[int]:
     most = 3 + count // 1000  # with more, the file is not in order of time
     found = staging.database.rows(
         f"""SELECT (file::BIGINT << 40) + line, instant, least(a, b), greatest(a, b) FROM (
-                SELECT file, line, instant, lag(instant) OVER own AS a, lead(instant) OVER own AS b
+                SELECT file, line, instant,
+                    lag(instant) OVER own AS up, lead(instant) OVER own AS down,
+                    coalesce(up, 3 * down - 2 * lead(instant, 2) OVER own) AS a,
+                    coalesce(down, 3 * up - 2 * lag(instant, 2) OVER own) AS b
                 FROM placed WINDOW own AS (PARTITION BY file, agent ORDER BY line))
-            WHERE abs(a - b) < {190 * DAY} AND abs(instant - a) > {270 * DAY}
+            WHERE abs(a - b) < if(up + down IS NULL, {15 * DAY}, {190 * DAY})
+                AND abs(instant - a) > {270 * DAY}
                 AND abs(instant - b) > {270 * DAY} ORDER BY ALL LIMIT {most + 1}"""
     )
     lines = []

@@ -28,6 +28,8 @@ _EMPTY_STEPS = 100  # for each step that has a reading, at most
 _OUTERMOST = 6  # times at each end that may be strays
 _BY_CHANCE = 0.05  # that some open time of the week happens never to have a reading
 _MOST_SPANS = 28  # of opening hours in a week. More are no timetable
+_ROUND_LENGTHS = [n * unit for unit in (1e6, 60e6) for n in (1, 2, 5, 10, 15, 20, 30)]
+_ROUND_LENGTHS += [n * HOUR for n in (1, 2, 3, 4, 6, 8, 12, 24, 168)]
 _EARLIER_BINS = 21  # that show when a bin's last reading usually comes
 
 
@@ -114,10 +116,16 @@ class Timeline:
     def clock(self, every: str | None) -> Clock:
         """Bins of `every`, or else the step that the readings lie on."""
         if every:
-            clock = self._with_closed(Clock.through(self._rules, self._times[0][0], 0.0, every))
+            clock = self._with_closed(self._bins(every))
         elif found := self._regular():
             clock = found
             self._check_steps(clock)
+        elif self._in_own_phases():
+            clock = self._with_closed(self._bins(every := str(self._length(self._rounded))))
+            warn(
+                f"The readings are {every} apart, but not all in step with each other. Each counts "
+                f"for the {every} that holds it, as with --every {every}."
+            )
         else:
             raise InputError(
                 f"The times lie on no regular step: a site's readings are usually "
@@ -134,19 +142,34 @@ class Timeline:
             )
         return clock
 
+    def _bins(self, every: str) -> Clock:
+        return Clock.through(self._rules, float(self.first.min()), 0.0, every)
+
+    def _in_own_phases(self) -> bool:
+        """Whether each site by itself keeps to the usual gap."""
+        steps = self._gaps / self._rounded
+        alike = (np.abs(steps - np.maximum(steps.round(), 1)) < 0.05).mean() >= 1 - _FEW_OFF
+        return bool(alike and not self._length(self.usual).months)
+
     def _regular(self) -> Clock | None:
         """At the usual gap or, where readings come now and then, at a shorter step."""
-        whole = DAY if self._rules.dated else 1.0
-        shortest = float(f"{self._shortest.min():.9g}")
-        steps = [self.usual, *(step for step in (shortest, whole) if 0 < step < self.usual)]
-        for step in dict.fromkeys(steps):
-            clock = self._through(step)
-            if self._off_step(clock)[0] <= _FEW_OFF:
+        for step in dict.fromkeys((self.usual, self._rounded)):
+            if self._off_step(clock := self._through(step))[0] <= _FEW_OFF:
+                return self._with_closed(clock)
+        unit, shortest = HOUR if self._rules.dated else 1.0, float(f"{self._shortest.min():.9g}")
+        shorter = shortest, DAY if self._rules.dated else 1.0
+        for step in () if self._in_own_phases() else shorter:
+            if step < self.usual and self._off_step(clock := self._through(step))[0] <= _FEW_OFF:
                 clock = self._with_closed(clock)
-                daily = step == whole and shortest <= 3 * whole
-                if step == self.usual or daily or self._filled(clock) >= 0.2:
+                if (step % unit == 0 and shortest <= 3 * step) or self._filled(clock) >= 0.2:
                     return clock
         return None
+
+    @property
+    def _rounded(self) -> float:
+        """The usual gap, or a round length near it: a poll each hour may often take 61 minutes."""
+        near = (each for each in _ROUND_LENGTHS if abs(self.usual / each - 1) < 0.1)
+        return next(near, self.usual) if self._rules.dated else self.usual
 
     def _through(self, step: float) -> Clock:
         """A clock with that step, in the phase that most of the first readings have."""
@@ -208,6 +231,7 @@ class Timeline:
         spans = np.where(begun, self.last - self.first, 0.0)
         spans *= clock.week.is_open.mean() if clock.open else 1.0
         slower = (gaps > 1.9 * step) & (self.counts * gaps >= 0.7 * spans)
+        slower &= self.counts < 0.7 * (self.steps(clock) - self.steps(clock, first=True) + 1)
         if slower.any():
             names = listed((self._store.catalogue.sites[i] for i in np.flatnonzero(slower)), 3)
             longest = self._length(gaps[slower].max())
@@ -228,7 +252,7 @@ class Timeline:
         if not self._rules.dated:
             return f"{gap:.2g}"
         choices = ("1s", "1min", "10min", "1h", "1d", "1w", "1mo")
-        return next((each for each in choices if Length.parse(each, "").micros >= gap), "1y")
+        return next((each for each in choices if Length.parse(each, "").micros >= 0.95 * gap), "1y")
 
     def _with_closed(self, clock: Clock) -> Clock:
         """Close the times of the week that never have a reading, unless chance explains that."""
@@ -319,4 +343,4 @@ def _offsets(clock: Clock, instants: Floats) -> Floats:
 def _quantile(values: Floats, share: float) -> Floats:
     """Down each column, of the values that are not NaN."""
     places = (share * np.maximum((~np.isnan(values)).sum(axis=0) - 1, 0)).astype(np.int64)
-    return np.take_along_axis(np.sort(values, axis=0), places[None], axis=0)[0]
+    return np.sort(values, axis=0)[places, np.arange(len(places))]

@@ -1,7 +1,8 @@
 """Which round a row belongs to. Sites share no rows, so they count from one start, in one step.
 
 A `Clock` counts lengths from its start. Where some times of the week are closed, its `OpenWeek`
-numbers the open ones, and only those are rounds.
+numbers the open ones, and only those are rounds. `StepValues` says what several rows of one round
+become, in a forecast's folder and at a live agent alike.
 """
 
 import dataclasses
@@ -17,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from saddlenet._base.errors import InputError
-from saddlenet._base.types import Floats
+from saddlenet._base.types import Floats, Ints
 from saddlenet._data.rules.lengths import DAY, HOUR, Length, as_dates, to_wall
 from saddlenet._data.rules.time_parts import DATE, NUMBER
 from saddlenet._data.rules.times import TimeRules
@@ -259,3 +260,41 @@ class Clock:
         """What the zone's clocks show in those rounds, as seconds since 1970."""
         instants = self.instant_at(np.arange(start, stop) + 1.0)
         return np.asarray(to_wall(instants, self.rules.zone) / 1e6)
+
+
+class StepValues:
+    """Takes rows in the order of their times, any number at a time, each into one of `size` slots.
+
+    The first column is the target, which becomes the mean, sum or last of its values, as `how`
+    says. Another column becomes its mean, or under "last" its last. Empty cells do not count.
+    """
+
+    def __init__(self, size: int, columns: int, how: str | None) -> None:
+        self._how = how
+        self._totals, self.counts = np.zeros((2, columns, size))
+
+    def add(self, slots: Ints, values: Floats, weights: Floats | None = None) -> None:
+        """`weights` say of how many rows each is the mean."""
+        weights = np.ones(len(slots)) if weights is None or self._how == "sum" else weights
+        for totals, counts, cells in zip(self._totals, self.counts, values.T, strict=True):
+            known = ~np.isnan(cells)
+            if self._how == "last":
+                last = np.unique(slots[known][::-1], return_index=True)
+                totals[last[0]], counts[last[0]] = cells[known][::-1][last[1]], 1.0
+            else:
+                np.add.at(totals, slots[known], (weights * cells)[known])
+                np.add.at(counts, slots[known], weights[known])
+
+    def values(self) -> Floats:
+        """(size, columns), with NaN where no row had a value."""
+        divisors = np.where(self.counts > 0, self.counts, np.nan)
+        if self._how == "sum":
+            divisors[0] = np.sign(divisors[0])
+        return np.ascontiguousarray((self._totals / divisors).T)
+
+
+def combine(slots: Ints, values: Floats, how: str | None, size: int) -> Floats:
+    """`StepValues` for rows that are all at hand."""
+    steps = StepValues(size, values.shape[1], how)
+    steps.add(slots, values)
+    return steps.values()

@@ -17,8 +17,8 @@ import numpy as np
 
 from saddlenet._base.storage import Arrays, Header, prefixed, under
 from saddlenet._base.types import Floats
+from saddlenet._data.rules.clock import combine
 from saddlenet._data.rules.lengths import DAY
-from saddlenet._data.rules.steps import combine
 from saddlenet._data.screen import Screen, without_codes
 from saddlenet._engine.memory import restore_arrays
 from saddlenet._live.config import Config
