@@ -82,6 +82,19 @@ def test_a_version_2_run_ends_as_that_release_ended_it(name, tmp_path):
     assert found["regret"]["networked"] == pytest.approx(expected["regret"], rel=1e-7)
 
 
+def test_a_version_2_forecast_whose_file_is_gone_keeps_its_readings_and_its_scores(tmp_path):
+    expected = EXPECTED_2["forecasts"]["forecast-plain"]["stopped"]
+    folders = [copy_of_run("forecast-plain", tmp_path / way, RELEASE_2) for way in ("kept", "gone")]
+    (tmp_path / "gone" / "days.csv").unlink()
+    for found in [summary(f"resume {folder}") for folder in folders * 2]:
+        assert (found["readings"], found["corrections"]) == (expected["readings"], 0)
+        for h, scores in expected["ahead"].items():
+            for name, value in scores.items():
+                assert found["ahead"][h][name] == pytest.approx(value, rel=1e-9)
+    kept, gone = ((folder / "forecast.csv").read_text() for folder in folders)
+    assert kept == gone
+
+
 @pytest.mark.parametrize("name", EXPECTED_2["forecasts"])
 def test_a_version_2_forecast_goes_on_and_keeps_its_past(name, tmp_path):
     folder, expected = copy_of_run(name, tmp_path, RELEASE_2), EXPECTED_2["forecasts"][name]

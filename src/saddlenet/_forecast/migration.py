@@ -5,6 +5,7 @@ and today's forecaster runs through them. The forecasts that it had made, and th
 its `Past`, which stands in for that run's own up to the step where it had stopped.
 """
 
+import copy
 import dataclasses
 import json
 import shutil
@@ -22,7 +23,7 @@ from saddlenet._base.storage import Arrays, Header, replacing
 from saddlenet._base.types import Floats
 from saddlenet._data.files.store import Catalogue, ReadingStore, Rows
 from saddlenet._data.files.taking import take_in
-from saddlenet._data.files.timeline import Timeline
+from saddlenet._data.files.timeline import Timeline, steps_at
 from saddlenet._data.rules.clock import Clock
 from saddlenet._data.rules.schema import plain
 from saddlenet._data.rules.valid import ValidRange
@@ -134,13 +135,10 @@ def upgrade(
     size = path.stat().st_size if path.exists() else 0
     logged = min(size // (32 * len(sites) * len(ahead)), arrays["tail.last_read"].max() + 1)
     log, request = OldLog(clock, sites, ahead, int(logged)), _request(settings, header["algorithm"])
-    store = _held_readings(log, path, settings, arrays)
-    try:
-        take_in(store, files, request.options, request.known)
-    except InputError as error:
-        warn(f"Going on from the readings in the folder alone, without its files. {error}")
-        store = _held_readings(log, path, settings, arrays)
-    store.catalogue.corrections = 0
+    store = _from_files(files, request, settings)
+    for first, values in log.pages(path):
+        _add_held(store, log, first, values[:, :, 0, LOGGED.index("actual"), None])
+    _add_held(store, log, int(arrays["tail.first"]), arrays["tail.values"])
     low, high = Timeline(store).span()
     try:
         Timeline(store, low, high).clock(request.options.every)
@@ -167,26 +165,39 @@ def _request(settings: Settings, algorithm: str) -> Request:
     return Request(table, links={}).with_keywords(keywords)
 
 
-def _held_readings(log: OldLog, path: Path, settings: Settings, arrays: Arrays) -> ReadingStore:
+def _from_files(files: list[str], request: Request, settings: Settings) -> ReadingStore:
     columns = [settings.target, *settings.outline.features, *settings.outline.known]
     valid = map(ValidRange.parse, settings.table["valid"])
     ranges = tuple(dataclasses.replace(v, column=v.column or settings.target) for v in valid)
-    read = arrays["tail.last_read"] >= 0  # the other nodes only relayed
-    sites = [name for name, has in zip(log.sites, read, strict=True) if has]
-    store = ReadingStore(Catalogue(columns, sites, log.clock.rules, ranges))
-
-    def add(first: int, values: Floats) -> None:
-        values = values[:, read]
-        steps, owners = np.nonzero(~np.isnan(values).all(axis=2))
-        cells = np.full((len(steps), len(columns)), np.nan)
-        cells[:, : values.shape[2]] = values[steps, owners]
-        instants = log.clock.instant_at(first + 1.0 + np.arange(len(values)))
-        store.add(Rows(instants[steps], owners, cells), np.zeros_like(steps), several=False)
-
-    for first, values in log.pages(path):
-        add(first, values[:, :, 0, LOGGED.index("actual"), None])
-    add(int(arrays["tail.first"]), arrays["tail.values"])
+    blank = Catalogue(columns, [], settings.clock.rules, ranges)
+    try:
+        take_in(store := ReadingStore(copy.deepcopy(blank)), files, request.options, request.known)
+    except InputError as error:
+        warn(f"Going on from the readings in the folder alone, without its files. {error}")
+        return ReadingStore(blank)
     return store
+
+
+def _add_held(store: ReadingStore, log: OldLog, first: int, values: Floats) -> None:
+    """The old steps' values (steps, sites, columns), but for those that the store has rows for."""
+    instants = log.clock.instant_at(first + np.arange(len(values) + 2.0))  # and one on each side
+    held = ~np.isnan(values).all(axis=2)
+    used = np.flatnonzero(held.any(axis=0))  # the other nodes only relayed
+    places = store.places([log.sites[node] for node in used])
+    nodes = np.full(len(store.catalogue.sites), -1)
+    nodes[places] = used
+    for rows in store.pages(instants[0], instants[-1]):
+        steps = steps_at(log.clock, rows.instants) - first
+        inside = (steps >= 0) & (steps < len(values)) & (nodes[rows.sites] >= 0)
+        cells = steps[inside], nodes[rows.sites[inside]]
+        later = rows.read[inside] | np.isnan(values[cells][:, 0])
+        held[cells[0][later], cells[1][later]] = False
+    order = np.argsort(places)
+    steps, owners = np.nonzero(held[:, used[order]])
+    numbers = np.full((len(steps), len(store.catalogue.columns)), np.nan)
+    numbers[:, : values.shape[2]] = values[steps, used[order][owners]]
+    rows = Rows(instants[steps + 1], places[order][owners], numbers)
+    store.add(rows, np.zeros_like(steps), several=False)
 
 
 def _totals(log: OldLog, path: Path, checkpoint: int, arrays: Arrays) -> Floats:
