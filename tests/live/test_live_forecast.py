@@ -2,22 +2,27 @@
 
 import csv
 import json
+import shutil
 import urllib.error
 import urllib.request
 
 import numpy as np
 import pytest
 from commands import saddlenet
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import saddlenet as sn
+from saddlenet._privacy import noise
 
 HOURS = np.datetime64("2027-03-01T00:00") + np.arange(400) * np.timedelta64(1, "h")
 LONG = "--site site --time time --target y"
+SMALL = "--ahead 1,3 --seasons 4 --calendar none"
 
 
 def reading(site, t):
-    noise = np.random.default_rng([ord(site), t]).normal()
-    return round(50 + ord(site) % 4 * 10 * np.sin(2 * np.pi * t / 24) + noise, 3)
+    error = np.random.default_rng([ord(site), t]).normal()
+    return round(50 + ord(site) % 4 * 10 * np.sin(2 * np.pi * t / 24) + error, 3)
 
 
 def row(site, t):
@@ -46,46 +51,134 @@ def lines(path, site):
     return [line for line in csv.DictReader(path.read_text().splitlines()) if line["site"] == site]
 
 
-def untidy_rows():
-    """B starts late and A ends early. Both have gaps and blanks, and B has one time twice."""
-    absent = {"A": {*range(40, 45), 100, 198, 199}, "B": {*range(30), 100, 150}}
-    rows = [row(site, t) for t in range(200) for site in "AB" if t not in absent[site]]
-    for place in (60, 61, 170):
-        rows[place]["y"] = ""
-    rows.insert(121, rows[120] | {"y": 47.5})
-    return rows
+def deploy_alone(sites, flags="", **edits):
+    shutil.rmtree(sites.folder / "A", ignore_errors=True)
+    deploy(sites, [row("A", t) for t in range(30)], f"{LONG} {SMALL} {flags}", "A")
+    sites.edit("A", joins=False, **edits)
 
 
-@pytest.mark.parametrize("layout", ["long", "wide", "binned"])
-def test_in_lockstep_the_forecasts_are_those_of_the_command(sites, layout):
-    rows, table = untidy_rows(), LONG
-    if layout == "wide":
-        rows = [
-            {"time": HOURS[t], "A": reading("A", t), "B": "" if t % 37 < 2 else reading("B", t)}
-            for t in range(200)
-        ]
-        table = "--wide --time time"
-    elif layout == "binned":
-        table += " --every 2h --seasons 12,84"
-    flags = f"{table} --ahead 1,24 --interval 0.8"
-    assert "--seasons" in deploy(sites, rows, f"{flags} --lockstep")
-    sites.run("AB", stop_after=70)
-    statuses = sites.run("AB")
-    out = sites.folder / "whole"
-    assert saddlenet(f"forecast {sites.sample} {flags} --out {out}").status == 0
-    for site, status in statuses.items():
-        for name in ("forecast.csv", "backtest.csv"):
-            live, whole = (lines(at / name, site) for at in (sites.folder / site / "state", out))
-            whole.sort(key=lambda line: (line["time"], int(line["ahead"])))
-            assert len(live) == len(whole) >= 2
-            for ours, theirs in zip(live, whole, strict=True):
-                assert list(ours.items())[:3] == list(theirs.items())[:3]
-                numbers = ([float(v) for v in [*line.values()][3:]] for line in (ours, theirs))
-                np.testing.assert_allclose(*numbers, rtol=1e-7)
-        errors = [float(x["forecast"]) - float(x["actual"]) for x in live if x["ahead"] == "24"]
-        assert status["ahead"]["24"]["rmse"]["forecast"] == pytest.approx(
-            np.sqrt(np.mean(np.square(errors)))
-        )
+def taught(sites, *batches):
+    """The agent, once it has had each batch of rows and been restarted in between."""
+    for rows in batches:
+        with sn.Agent(sites.path("A")) as agent:
+            for each in rows:
+                agent.learn(each)
+    return agent
+
+
+def alone(agent):
+    """Its scores with no shared model, which cannot unlearn."""
+    return {h: (s["forecasts"], s["rmse"]["alone"]) for h, s in agent.status()["ahead"].items()}
+
+
+@settings(max_examples=4, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.dictionaries(st.integers(1, 44), st.tuples(st.integers(1, 5), st.booleans()), min_size=4),
+    st.integers(1, 50),
+)
+def test_late_and_corrected_rows_leave_what_punctual_ones_would(sites, delays, restart):
+    """A row comes some steps late, or comes in time with a wrong value and is corrected then."""
+    rows = [row("A", t) for t in range(50)]
+    wrong = [(t, rows[t] | {"y": 37}) for t, (_, corrects) in delays.items() if corrects]
+    right = [(t + delays[t][0] + 0.5 if t in delays else t, rows[t]) for t in range(50)]
+    mixed = [each for _, each in sorted(wrong + right, key=lambda pair: pair[0])]
+    deploy_alone(sites, late_within=5)
+    expected = alone(taught(sites, rows))
+    deploy_alone(sites, late_within=5)
+    agent = taught(sites, mixed[:restart], mixed[restart:])
+    assert alone(agent) == {h: pytest.approx(scores) for h, scores in expected.items()}
+    counts = agent.status()["rows"]
+    assert (counts["learned"] + counts["waiting"], counts["corrections"]) == (50, len(wrong))
+
+
+def test_a_restated_reading_replaces_and_the_same_row_twice_changes_nothing(sites):
+    deploy_alone(sites, late_within=6)
+    with sn.Agent(sites.path("A")) as agent:
+        for t in range(30):
+            agent.learn(row("A", t) | ({"y": 37} if t == 28 else {}))
+        sites.wait(lambda: agent.status()["rounds"] == 30)
+        before = agent.forecast()
+        for again in row("A", 29), row("A", 27), row("A", 22) | {"y": 5}, row("A", 29) | {"y": ""}:
+            agent.learn(again)
+        for year in "2017", "2028":
+            agent.learn(row("A", 30) | {"time": str(HOURS[30]).replace("2027", year)})
+        assert agent.forecast() == before
+        agent.learn(row("A", 28) | {"y": 74})
+        after = agent.forecast()
+        agent.end(), agent.wait(120)
+    assert after == agent.forecast() != before and after[0]["time"] == before[0]["time"]
+    counts = agent.status()["rows"]
+    assert (counts["learned"], counts["corrections"], counts["repeated"]) == (30, 1, 2)
+    assert counts["skipped"] == {"too late": 2, "missing y": 1, "time too far ahead": 1}
+    assert (agent.status()["rounds"], counts["last_time"]) == (30, f"{HOURS[29]}:00")
+    scored = lines(sites.folder / "A/state/backtest.csv", "A")
+    restated = [x["actual"] for x in scored if (x["time"], x["ahead"]) == (f"{HOURS[28]}:00", "1")]
+    assert restated == ["37.0", "74.0"]
+
+
+def test_a_step_is_not_forecast_from_until_it_is_whole(sites):
+    deploy_alone(sites, "--every 4h")
+    with sn.Agent(sites.path("A")) as agent:
+        for t in range(30):
+            agent.learn(row("A", t))
+            if t >= 7:
+                assert agent.forecast()[0]["time"] == f"{HOURS[(t + 1) // 4 * 4]}:00"
+
+
+def test_a_plan_changes_the_forecast_at_once_and_calls_no_round(sites):
+    promos = np.random.default_rng(0).integers(0, 2, 90)
+    rows = [row("A", t) | {"promo": k, "y": 100 + 50 * k} for t, k in enumerate(promos)]
+    deploy(sites, rows, f"{LONG} {SMALL} --known promo", "A")
+    sites.run("A")
+    with sn.Agent(sites.path("A")) as agent:
+        for promo in (1, 0):
+            plan = [{"time": str(HOURS[t]), "promo": promo} for t in (399, 92, 90)]
+            said = [agent.learn(each) for each in plan]
+            forecasts = [line["forecast"] for line in agent.forecast()]
+            assert forecasts == pytest.approx([100 + 50 * promo] * 2, abs=8)
+            assert said == [None, forecasts[1], forecasts[0]]
+    assert (agent.status()["rounds"], agent.status()["rows"]["held"]) == (90, 0)
+
+
+def test_a_late_or_corrected_row_enters_no_second_release(sites, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(noise, "secret", lambda sums, _: drawn.append(sums.copy()) or sums)
+    rows = [row("A", t) for t in range(70)]
+    again = [rows[14] | {"y": 74}, rows[15], rows[14]]  # the first release has had these
+    for fed in (rows, rows[:18] + again + rows[18:40] + rows[38:]):
+        deploy_alone(sites, "--privacy epsilon=4,first=16")
+        counts = taught(sites, fed).status()["rows"]
+    assert (counts["corrections"], len(drawn)) == (2, 2 * 3 * 2) and np.any(drawn[0])
+    np.testing.assert_array_equal(*(np.concatenate(x, None) for x in (drawn[:6], drawn[6:])))
+
+
+def test_after_a_crash_each_forecast_is_in_the_backtest_once(sites):
+    deploy(sites, [row("A", t) for t in range(40)], f"{LONG} {SMALL}", "A")
+    state = sites.folder / "A" / "state"
+    sites.run("A", stop_after=20)
+    checkpoint = (state / "checkpoint.npz").read_bytes()
+    sites.run("A", stop_after=30)
+    (state / "checkpoint.npz").write_bytes(checkpoint)
+    sites.run("A")
+    assert len(lines(state / "backtest.csv", "A")) == 39 + 37 and len(sites.predictions("A")) == 40
+
+
+def test_forecasts_for_times_that_have_passed_are_stale(sites):
+    deploy(sites, [row(site, t) for t in range(30) for site in "AB"], f"{LONG} {SMALL}")
+    for name in "AB":
+        sites.edit(name, deadline=0.05)
+    with sn.Agent(sites.path("A")) as ahead, sn.Agent(sites.path("B")) as behind:
+        for t in range(20):
+            ahead.learn(row("A", t))
+            if t < 10:
+                behind.learn(row("B", t))
+        sites.wait(lambda: behind.status()["stale"])
+        assert not ahead.status()["stale"]
+        for t in range(10, 20):
+            behind.learn(row("B", t))
+        assert not behind.status()["stale"]
+        behind._site.stepper.tally.last_usable -= 3 * 3600  # as if no row had come since
+        assert behind.status()["stale"]
 
 
 def test_a_site_whose_rows_miss_their_rounds_loses_none(sites):

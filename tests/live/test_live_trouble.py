@@ -2,6 +2,7 @@
 
 import csv
 import math
+import shutil
 from contextlib import ExitStack
 from datetime import datetime, timedelta
 
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 import saddlenet as sn
 from saddlenet._live.input import arrivals
 from saddlenet._live.site import site
+from saddlenet._live.site.linked import SiteEngine
 from saddlenet._live.site.outputs import OutputFile
 from saddlenet._live.transport import wire
 from saddlenet._live.transport.pace import Pace, Witness
@@ -254,3 +256,31 @@ def test_a_question_and_then_its_answer_are_one_round_and_lags_see_only_answers(
     assert (status["rounds"], status["rows"]["learned"], status["rows"]["late"]) == (100, 99, 0)
     sites.assert_same_model(status["model"], sites.local(features="b", lags="1")["models"]["A"])
     assert math.isfinite(agent.predict({"t": 101, "b": 0}))
+
+
+def test_a_plausible_but_corrupt_curvature_leaves_a_sites_own_predictions_unharmed(
+    sites, monkeypatch
+):
+    """In one round B tells A of a million times its data, and of a model that is a little off."""
+    sites.deploy("AB", "--lockstep", "--personal")
+    send, errors = SiteEngine.send, []
+
+    def lie(engine):
+        send(engine)
+        if (engine.block.wiring.first_agent, engine.last_sent) == (1, 60) and not errors:
+            spans, told = engine.program.blueprint.message.spans, engine.block.outbox[0, 0]
+            told[spans["gram"]] *= 1e6
+            told[spans["moment"]] *= 2e6
+
+    monkeypatch.setattr(SiteEngine, "send", lie)
+    for _ in ("with the lie", "without"):
+        for name in "AB":
+            shutil.rmtree(sites.folder / name / "state", ignore_errors=True)
+            (sites.folder / name / "rows.csv").unlink(missing_ok=True)
+            sites.feed(name, range(1, 121))
+        shared = sites.run("AB")["A"]["model"]["coefficients"]
+        assert (shared == TRUTH) == bool(errors)
+        rows = sites.predictions("A")[60:]
+        errors.append(np.array([float(x["prediction"]) - float(x["target"]) for x in rows]))
+    print(np.round(errors[0][:20], 2), np.linalg.norm(errors, axis=1))
+    assert np.linalg.norm(errors[0]) < 1.1 * np.linalg.norm(errors[1])

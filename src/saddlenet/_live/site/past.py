@@ -151,16 +151,19 @@ class SiteReadings:
 
     def _is_whole(self, ended: bool) -> bool:
         """Whether no more rows are due in the newest step, or its rows go as far as steps' do."""
-        gaps, margin = np.diff(self.rhythm.instants), self._margin()
+        gaps, margin, margins = np.diff(self.rhythm.instants), self._margin(), self.rhythm.margins
         usual, slack = (np.median(gaps), gaps.min() / 2) if len(gaps) else (0.0, 0.0)
-        regular = len(gaps) and np.mean(abs(gaps - usual) <= 0.15 * usual) >= 0.8
+        regular = len(gaps) >= 4 and np.mean(abs(gaps - usual) <= 0.15 * usual) >= 0.8
         if regular and margin < 1.25 * usual:
             return True
-        if not (margins := self.rhythm.margins):
+        if not margins:
             return ended and not regular
         least, low, middle, high, most = np.quantile(margins, [0, 0.25, 0.5, 0.75, 0.9])
-        allowed = least if not ended else middle if regular else most + 2 * (high - low)
-        return bool(margin <= allowed + slack)
+        if ended:
+            return bool(margin <= slack + (middle if regular else most + 2 * (high - low)))
+        if len(margins) < 4:  # too few to go by, unless each step has had one row, at one time
+            return len(gaps) == len(margins) and math.isclose(margin, middle, rel_tol=0.11)
+        return bool(max(margin, most) <= least + slack)
 
     def end(self) -> bool:
         """No more rows are coming. Returns whether that makes the newest step whole."""
