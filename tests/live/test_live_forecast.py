@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import saddlenet as sn
-from saddlenet._privacy import noise
+from saddlenet._privacy import field
 
 HOURS = np.datetime64("2027-03-01T00:00") + np.arange(400) * np.timedelta64(1, "h")
 LONG = "--site site --time time --target y"
@@ -142,7 +142,7 @@ def test_a_plan_changes_the_forecast_at_once_and_calls_no_round(sites):
 
 def test_a_late_or_corrected_row_enters_no_second_release(sites, monkeypatch):
     drawn = []
-    monkeypatch.setattr(noise, "secret", lambda sums, _: drawn.append(sums.copy()) or sums)
+    monkeypatch.setattr(field, "secret_noise", lambda sums, _: drawn.append(sums.copy()) or sums)
     rows = [row("A", t) for t in range(70)]
     again = [rows[14] | {"y": 74}, rows[15], rows[14]]  # the first release has had these
     for fed in (rows, rows[:18] + again + rows[18:40] + rows[38:]):
