@@ -237,12 +237,12 @@ class Rounds:
             taken = self._stepper.take(arrivals.ready.popleft(), round_)
             arrivals.source.answer(record, taken.prediction)
             backlog = record.round is not None and record.round <= self.joined_at > 0
-            waits = backlog or taken.call is Call.WAIT
             if record.is_blank:
                 coming.asked |= taken.call is Call.WAIT
-            elif taken.call is not Call.NONE:
-                coming.place(record.round, round_, waits)
-            if not (waits or record.is_blank or (record.reason and not self._stepper.blind)):
+                continue
+            if taken.call is not Call.NONE:
+                coming.place(record.round, round_, backlog or taken.call is Call.WAIT)
+            if not backlog:
                 self._note_lateness(record, taken, round_)
         return False
 
@@ -263,7 +263,7 @@ class Rounds:
             self.late_in_a_row = 0
             self._late_rounds.clear()
             return
-        self.late_in_a_row += taken.call is not Call.NONE
+        self.late_in_a_row += taken.learned
         self._late_rounds.append(own_round)
         if len(set(self._late_rounds)) == 3 and self.is_ahead and pace.bears_out(own_round):
             log.warning("This site's times are back with the others', so it joins them afresh.")

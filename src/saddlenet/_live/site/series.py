@@ -90,8 +90,10 @@ class SeriesStepper(Stepper[Forecasting]):
         change = self._read(record, step, round_, is_plan)
         if record.is_blank:
             call = Call.WAIT if step == round_ and not is_plan else Call.NONE
+        elif goes_back or step > self._replay.last:
+            call = Call.NONE
         else:
-            call = Call.NONE if goes_back or step > self._replay.last else Call.ROUND
+            call = Call.ROUND if step == round_ else Call.WAIT
         taken, reason = Taken(self._nearest_forecast(step), call), record.reason
         if change is Change.WILD:
             log_absurd(self.tally, record, self._target, reason := f"absurd {self._target}")
@@ -105,7 +107,7 @@ class SeriesStepper(Stepper[Forecasting]):
         else:
             reason, taken = None, taken._replace(learned=True)
             self.tally.learned += call is Call.NONE
-            self.tally.waiting += call is Call.ROUND
+            self.tally.waiting += call is not Call.NONE
         return self._write_down(dataclasses.replace(record, reason=reason), round_, taken)
 
     def _write_down(self, record: Record, round_: int, taken: Taken) -> Taken:
@@ -210,12 +212,13 @@ class SeriesStepper(Stepper[Forecasting]):
     def end(self) -> int | None:
         if not self._readings.end():
             return None
-        self._revise(step := self._readings.rhythm.newest)
-        self._reach(step)
+        self._reach(step := self._readings.rhythm.newest)
         return step
 
     def close_round(self, round_: int, later: bool) -> None:
         """A round with no row here is a gap, unless its row may still come."""
+        self._readings.rhythm.whole |= later
+        self._revise(self._readings.rhythm.newest)
         if later or self.config.lockstep:
             self._reach(round_)
         elif self.config.absent:
@@ -248,11 +251,11 @@ class SeriesStepper(Stepper[Forecasting]):
         lines = zip(*places, ahead, *made.T.tolist(), strict=True)
         return [dict(zip(self._columns, line, strict=True)) for line in lines]
 
-    def is_stale(self, network_round: float) -> bool:
+    def is_stale(self, latest_row: int) -> bool:
         nearest = self._outline.ahead[0]
         waited = time.time() - self.tally.last_usable
         expired = waited > max((nearest + 1) * (self._clock.step_seconds or math.inf), _LEAST_LIFE)
-        return bool(self._latest) and (expired or self._replay.last + nearest < network_round)
+        return bool(self._latest) and (expired or self._replay.last + nearest < latest_row)
 
     def publish(self, now: float) -> float:
         if now < self._publish_at:

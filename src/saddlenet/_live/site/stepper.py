@@ -45,7 +45,7 @@ class Call(enum.Enum):
     """What a row asks of the rounds."""
 
     NONE = enum.auto()
-    WAIT = enum.auto()  # it is in a round, but more of its time is to come, such as its target
+    WAIT = enum.auto()  # it is in a round, but need not begin one: it is late, or lacks its target
     ROUND = enum.auto()
 
 
@@ -136,8 +136,8 @@ class Stepper(Generic[T]):
     def forecasts(self) -> list[Header] | None:
         return None
 
-    def is_stale(self, network_round: float) -> bool:
-        """Whether what it has published is about a time that has passed."""
+    def is_stale(self, latest_row: int) -> bool:
+        """Whether what it has published is for a time before the round of the network's latest row."""
         return False
 
     def predicting(self) -> Predict:
