@@ -114,7 +114,7 @@ def test_a_site_that_dies_is_named_and_the_others_are_ended(children):
 def test_sites_end_when_the_parent_is_gone_or_interrupted(children):
     steps = rehearse(session_on(sensors(2)), None, None)
     next(steps)
-    children[0].stdin.close()  # as the parent's death would
+    steps.gi_frame.f_locals["cast"][0].pipe.close()  # as the parent's death would
     assert children[0].wait(120) == 0
     with pytest.raises(KeyboardInterrupt):
         steps.throw(KeyboardInterrupt)

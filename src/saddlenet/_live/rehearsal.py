@@ -9,14 +9,13 @@ import contextlib
 import dataclasses
 import math
 import os
-import select
-import selectors
 import subprocess
 import sys
 import tempfile
-from collections.abc import Generator, Sequence
+import time
+from collections.abc import Generator, Iterator, Sequence
+from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -39,9 +38,8 @@ from saddlenet._tasks.base import Played
 
 MAX_SITES = 64
 SITE_BYTES = 150e6  # Python, NumPy and Numba, before any data
-_NEVER = 1e9  # seconds. This process keeps the records, and sees a site fail
+_NEVER = 1e9  # seconds. This process sees a site fail
 _SPAN = 500  # rounds between two reports of progress
-_ORDERS = (0,)  # standard input
 
 
 def rehearse(session: Session, until: int | None, every: int | None) -> Generator[int, None, None]:
@@ -53,11 +51,10 @@ def rehearse(session: Session, until: int | None, every: int | None) -> Generato
     scale = engine.block.limit / DIVERGENCE or math.inf
     method = Shared.of(engine.program, network.agents, scale, compress=session.problem.compress)
     addresses = [f"{LOOPBACK}:0"] * method.agents  # each takes a free port, and says which
-    times = dict.fromkeys(("start_deadline", "checkpoint_every", "report_every"), _NEVER)
-    shared: dict[str, Any] = {"lockstep": True, "largest_model": math.inf, **times}
     pairs = [KeyPair.of(new_secret()) for _ in addresses]
     keys, seed = [pair.public for pair in pairs], engine.block.wiring.seed
-    common = dataclasses.replace(Config.unplaced(method), seed=seed, **shared)
+    common = dataclasses.replace(Config.unplaced(method), seed=seed, lockstep=True)
+    common = dataclasses.replace(common, largest_model=math.inf, start_deadline=_NEVER)
     sites = site_configs(common, network, addresses, keys, range(len(pairs)))
     with contextlib.ExitStack() as processes:
         folder = Path(processes.enter_context(tempfile.TemporaryDirectory(prefix="saddlenet-")))
@@ -67,9 +64,11 @@ def rehearse(session: Session, until: int | None, every: int | None) -> Generato
             pair.write(home)
             cast.append(_Process(config, write_config(home, config)))
             processes.callback(cast[-1].end)
-        ports = _answers(cast)
+        ports = [int(answer["port"]) for answer in _answers(cast) or ()]
         for process in cast:
-            process.tell(" ".join(ports[link.number] for link in process.config.neighbours))
+            theirs = [ports[link.number] for link in process.config.neighbours]
+            with process.talking() as pipe:
+                pipe.send_bytes(pack({"ports": theirs}, {}))
         while engine.rounds < until and engine.diverged_in is None:
             start = engine.rounds
             chunk = stream.read(start, min(session.next_stop(until, every), start + _SPAN))
@@ -120,15 +119,12 @@ def _run_span(session: Session, cast: Sequence["_Process"], chunk: Chunk) -> Flo
     given = engine.intake.admit(chunk, engine.models)
     for agent, process in enumerate(cast):
         samples = given.of_agents(range(agent, agent + 1)).to_arrays()
-        process.span.write_bytes(
-            pack({"first": chunk.first}, samples | prefixed("own", own(agent)))
-        )
-        process.tell("go")
-    if "diverged" in _answers(cast):
+        with process.talking() as pipe:
+            pipe.send_bytes(pack({"first": chunk.first}, samples | prefixed("own", own(agent))))
+    if (answers := _answers(cast)) is None:
         return None
     plays = np.empty((chunk.rounds, len(cast), engine.program.dimension))
-    for agent, process in enumerate(cast):
-        _, arrays = unpack(process.span.read_bytes())
+    for agent, arrays in enumerate(answers):
         plays[:, agent : agent + 1] = arrays["plays"]
         for name, rows in under("own", arrays).items():
             own(agent)[name][...] = rows
@@ -141,57 +137,48 @@ def _run_span(session: Session, cast: Sequence["_Process"], chunk: Chunk) -> Flo
 
 
 class _Process:
-    """It ends by itself when its standard input closes, so it cannot outlive this one."""
+    """It ends by itself when its pipe closes, so it cannot outlive this one."""
 
     def __init__(self, config: Config, path: Path) -> None:
-        self.config, self.span, self._log = config, path.with_name("span"), path.with_name("log")
-        with open(self._log, "wb") as log:
+        self.config, self._log = config, path.with_name("log")
+        self.pipe, theirs = Pipe()
+        found = os.pathsep.join(filter(None, sys.path))  # where a user's own algorithm may be
+        with theirs, open(self._log, "wb") as log:
             self.child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "saddlenet._live.rehearsal", str(path)],
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
+                [sys.executable, "-P", "-m", __name__, str(path)],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
                 stderr=log,
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": _import_path()},
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": found},
                 start_new_session=True,  # Ctrl-C is for this process to handle
             )
 
-    def tell(self, line: str) -> None:
-        assert self.child.stdin
+    @contextlib.contextmanager
+    def talking(self) -> Iterator[Connection]:
         try:
-            self.child.stdin.write(line.encode() + b"\n")
-        except BrokenPipeError:
-            raise self.failure() from None
-
-    def failure(self) -> RunError:
-        status = self.child.wait()
-        last = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
-        how = f"was killed by signal {-status}" if status < 0 else f"failed: {last.rstrip('.')}"
-        return RunError(f"The process of the site {self.config.site} {how}.")
+            yield self.pipe
+        except (EOFError, ConnectionError):
+            status = self.child.wait()
+            last = self._log.read_text(errors="replace").strip().rpartition("\n")[2].rstrip(".")
+            how = f"was killed by signal {-status}" if status < 0 else f"failed: {last}"
+            raise RunError(f"The process of the site {self.config.site} {how}.") from None
 
     def end(self) -> None:
-        with self.child:
+        with self.pipe, self.child:
             self.child.kill()  # it holds nothing that the session does not
 
 
-def _import_path() -> str:
-    """A user's own algorithm must be found there as it was here."""
-    return os.pathsep.join(filter(None, sys.path))
-
-
-def _answers(cast: Sequence[_Process]) -> list[str]:
-    """One line from each. A process that dies is noticed at once, whoever waits for it."""
-    lines: dict[int, str] = {}
-    with selectors.DefaultSelector() as selector:
-        for number, process in enumerate(cast):
-            assert process.child.stdout
-            selector.register(process.child.stdout, selectors.EVENT_READ, number)
-        while len(lines) < len(cast) and "diverged" not in lines.values():
-            for key, _ in selector.select():
-                if not (line := os.read(key.fd, 4096)):
-                    raise cast[key.data].failure()
-                lines[key.data] = line.decode().strip()
-    return [lines.get(number, "") for number in range(len(cast))]
+def _answers(cast: Sequence[_Process]) -> list[Arrays] | None:
+    """One from each, or None once a site has diverged. One that dies is noticed at once."""
+    answers: dict[_Process, Arrays] = {}
+    while waiting := [process for process in cast if process not in answers]:
+        ready = wait([process.pipe for process in waiting])
+        for process in (process for process in waiting if process.pipe in ready):
+            with process.talking() as pipe:
+                header, answers[process] = unpack(pipe.recv_bytes())
+            if header.get("state") == "diverged":
+                return None
+    return [answers[process] for process in cast]
 
 
 class _Span(RowSource):
@@ -212,54 +199,30 @@ class _Span(RowSource):
         self.plays.append(prediction)
 
 
-def _play_site(path: Path) -> None:
-    """What each of the processes does."""
-    answers = os.dup(1)
-    os.dup2(2, 1)  # a user's algorithm may print
+def _play_site(path: Path, pipe: Connection) -> None:
+    """What each of the processes does, until its pipe closes."""
     site = Site(read_config(path), path.parent, contextlib.ExitStack())
-    os.write(answers, b"%d\n" % site.neighbours.sockets.port)
-    ends = zip(site.config.neighbours, _order().split(), strict=True)
-    site.neighbours.meet(
-        [dataclasses.replace(to, address=f"{LOOPBACK}:{port}") for to, port in ends]
-    )
+    engine, neighbours = site.engines.first, site.neighbours
+    pipe.send_bytes(pack({}, {"port": neighbours.sockets.port}))
+    ends = zip(site.config.neighbours, unpack(pipe.recv_bytes())[0]["ports"], strict=True)
+    neighbours.meet([dataclasses.replace(to, address=f"{LOOPBACK}:{port}") for to, port in ends])
     while True:
-        while not _listen(site, 1.0):
-            pass
-        try:
-            _run_own_span(site, path.with_name("span"))
-        except RunError:
-            if site.rounds.state != "diverged":
-                raise
-        os.write(answers, site.rounds.state.encode() + b"\n")
-
-
-def _order() -> str:
-    with open(0, "rb", buffering=0, closefd=False) as orders:  # so that `select` sees the rest
-        line = orders.readline()
-    if not line:
-        os._exit(0)  # the rehearsal is over, or its process is gone
-    return line.decode()
-
-
-def _listen(site: Site, seconds: float) -> bool:
-    """Whether an order came."""
-    site.neighbours.listen(seconds, _ORDERS)
-    return bool(select.select(_ORDERS, [], [], 0)[0] and _order())
-
-
-def _run_own_span(site: Site, path: Path) -> None:
-    engine, (header, arrays) = site.engines.first, unpack(path.read_bytes())
-    chunk = Chunk.from_arrays(header["first"], 1, arrays)
-    given, own = under("own", arrays), engine.arrays()
-    own = {name: rows for name, rows in own.items() if name in given}
-    restore_arrays(own, given)
-    engine.rounds = engine.last_sent = chunk.first
-    site.rounds.state = "running"
-    site.take_from(span := _Span(chunk))
-    while site.rounds.state == "running":
-        _listen(site, site.advance(chunk.stop))
-    path.write_bytes(pack({}, {"plays": np.array(span.plays)} | prefixed("own", own)))
+        while not pipe.poll():
+            neighbours.listen(1.0, [pipe.fileno()])
+        header, arrays = unpack(pipe.recv_bytes())
+        chunk, given = Chunk.from_arrays(header["first"], 1, arrays), under("own", arrays)
+        own = {name: rows for name, rows in engine.arrays().items() if name in given}
+        restore_arrays(own, given)
+        engine.rounds = engine.last_sent = chunk.first
+        site.rounds.state = "running"
+        site.take_from(span := _Span(chunk))
+        while site.rounds.state == "running" and not pipe.poll():
+            neighbours.listen(site.rounds.step(time.monotonic(), chunk.stop), [pipe.fileno()])
+        done = {"plays": np.array(span.plays)} | prefixed("own", own)
+        pipe.send_bytes(pack({"state": site.rounds.state}, done))
 
 
 if __name__ == "__main__":
-    _play_site(Path(sys.argv[1]))
+    with contextlib.suppress(EOFError, ConnectionError):
+        _play_site(Path(sys.argv[1]), Connection(0))
+    os._exit(0)  # the rehearsal is over, so there is nobody to take leave of

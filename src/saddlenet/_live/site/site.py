@@ -180,7 +180,7 @@ class Site:
     def status(self) -> Header:
         config, rounds, neighbours = self.config, self.rounds, self.neighbours
         engine, diverged = self.engines.first, rounds.state == "diverged"
-        believed = (each for each in neighbours.pace.leaders if each is not neighbours.pace.runaway)
+        believed = neighbours.pace.leaders[bool(neighbours.pace.runaway) :]
         status = {
             "site": config.site,
             "status": rounds.state,
@@ -190,7 +190,7 @@ class Site:
             "rounds": engine.rounds,
             "joining": neighbours.joining,
             "ahead_of_network": rounds.is_ahead,
-            "stale": self.stepper.is_stale(max((each.round for each in believed), default=0)),
+            "stale": self.stepper.is_stale(believed[0].round if believed else 0),
             "rows": self._row_counts(),
             **self.stepper.facts(),
             "privacy": self.engines.facts(),

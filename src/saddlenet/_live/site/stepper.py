@@ -137,7 +137,7 @@ class Stepper(Generic[T]):
         return None
 
     def is_stale(self, latest_row: int) -> bool:
-        """Whether what it has published is for a time before the round of the network's latest row."""
+        """Whether its forecasts' times have passed. The network's latest row is of that round."""
         return False
 
     def predicting(self) -> Predict:
