@@ -166,15 +166,15 @@ def readings(strays=()):
 @QUIET
 def test_a_wild_value_is_named_with_its_line(load):
     load(readings(), site="s")
-    with pytest.warns(SaddlenetWarning, match=r"line 602, column 'y': 9999 .*--valid 'y="):
+    with pytest.warns(SaddlenetWarning, match=r"9999 at .*line 602, column 'y'.*--valid 'y="):
         load(readings([(600, 9999)]), site="s")
-    with pytest.warns(SaddlenetWarning, match="line 2, .*-9999 .*79 more"):
+    with pytest.warns(SaddlenetWarning, match=r"80 in y.*-9999 at .*line 2,"):
         load(readings([(15 * k, -9999) for k in range(80)]), site="s")
     assert load(readings([(600, 999999)]), site="s", valid="y=0..5e4").census.rows_skipped == 1
 
 
 def test_a_wild_value_among_noughts_and_ones(load):
-    with pytest.warns(SaddlenetWarning, match="line 102, column 'on': 9999 "):
+    with pytest.warns(SaddlenetWarning, match=r"9999 at .*line 102, column 'on'"):
         load("on,y\n" + "0,1\n1,1\n" * 50 + "9999,1\n")
 
 

@@ -35,7 +35,7 @@ def test_gaps_stay_and_each_column_stands_alone(save):
     [
         (["2024-11-30", "2024-12-31", "2025-01-31"], None, "2025-02-28T00:00:00"),
         (["2024Q2", "2024Q3", "2024Q4"], None, "2025-01-01T00:00:00"),
-        (["2025-03-28", "2025-03-29", "2025-03-30"], "Europe/Oslo", "2025-03-30T22:00:00Z"),
+        (["2025-03-28", "2025-03-29", "2025-03-30"], "Europe/Oslo", "2025-03-31T00:00:00+02:00"),
     ],
 )
 def test_the_grid_goes_on_by_the_calendar(save, times, zone, following):

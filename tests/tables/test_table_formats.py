@@ -128,7 +128,7 @@ def test_columns_lined_up_with_spaces(load, contents):
 
 def test_a_frames_unnamed_index_as_the_time(load):
     frame = pd.DataFrame({"y": [1, 2]}, pd.date_range("2024-03-09", periods=2, tz="Europe/Paris"))
-    assert load(frame, time="index").census.first_time == "2024-03-08T23:00:00Z"
+    assert load(frame, time="index").census.first_time == "2024-03-09T00:00:00+01:00"
 
 
 def test_sites_from_file_names(load, save, contents, tmp_path):

@@ -88,7 +88,7 @@ def test_classes_and_categories(load, save):
     models = {"table": np.array([-2.0, 1, 3, 0])}
     found = predict_table(stream.schema, stream.options, models, save("c\nN\nS\n7\nNA\n", "n.csv"))
     assert found.values.tolist() == ["no", "yes", "yes", None]
-    assert found.scores[:3].tolist() == [-2, 1, 3]
+    assert found.z[:3].tolist() == [-2, 1, 3]
 
 
 def test_libsvm_features_that_the_run_never_saw_have_no_weight(load, save):

@@ -142,7 +142,6 @@ def test_blocks_of_agents_and_other_orders_of_sites(load, contents):
         ({"target": None}, "--target.*has: x, c, y"),
         ({"target": "c"}, "'a' is not a number. To predict classes"),
         ({"features": "x,y"}, "both the target and a feature"),
-        ({"classify": True}, "two classes, but column 'y' has 3"),
         ({"target": "c", "positive": "z"}, "Choose from: a, b"),
         ({"site": "c", "agents": 2}, "Give only one"),
         ({"deal": "label"}, "needs --agents"),
@@ -174,3 +173,21 @@ def test_a_run_reports_models_in_the_files_units(load):
     stream = load("s,a,b,y\n" + "".join(rows), site="s", warmup=None)
     model = stream.schema.in_file_units(sn.run(stream, "cycle").comparator)
     assert model["coefficients"] == pytest.approx({"a": 3, "b": -200})
+
+
+def test_more_than_two_classes_are_for_softmax(load, save, tmp_path):
+    x = np.random.default_rng(0).uniform(-3, 3, 600)
+    labels = np.array(["10", "2", "rare"])[np.digitize(x, [-1, 1])]
+    text = "x,y\n" + "".join(f"{value},{label}\n" for value, label in zip(x, labels, strict=True))
+    stream = load(text, classify=True, agents=3, deal="label", warmup=10)
+    assert stream.schema.labels == ("2", "10", "rare")
+    with pytest.raises(InputError, match=r"two classes, but column 'y' has 3.*softmax"):
+        sn.run(stream, "cycle", loss="logistic")
+    sn.run(stream, "cycle", regret=False, out=tmp_path / "out")
+    models, new = sn.load(tmp_path / "out"), save("x\n-2.5\n0\n2.5\nNA\n", "n.csv")
+    assert models.predict(new, site=0).tolist() == ["10", "2", "rare", None]
+    chances = models.predict(new, site=0, probabilities=True)[:3]
+    assert (chances.argmax(axis=1).tolist(), chances.sum()) == ([1, 0, 2], pytest.approx(3))
+    assert list(models.coefficients(0)["classes"]) == ["2", "10", "rare"]
+    two, count = load(text, positive="rare").numbered()
+    assert (count, two.read(0, 600).targets.tolist()) == (2, (x >= 1).tolist())

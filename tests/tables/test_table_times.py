@@ -205,7 +205,7 @@ def test_a_repeated_hour_in_sorted_rows_is_pointed_out(load):
 @pytest.mark.parametrize("zone", ["+05:30", "UTC+5:30", "GMT+0530"])
 def test_an_offset_as_the_zone(load, zone):
     stream = load(timed("2024-07-01 12:00"), time="t", timezone=zone, every=timedelta(days=1))
-    assert stream.census.last_time == "2024-07-01T06:30:00Z"
+    assert stream.census.last_time == "2024-07-01T12:00:00+05:30"
 
 
 def test_an_abbreviation_of_several_zones_needs_the_zone(load):
@@ -213,4 +213,7 @@ def test_an_abbreviation_of_several_zones_needs_the_zone(load):
     for options in {}, {"date_format": "%Y-%m-%d %H:%M %Z"}, {"timezone": "BST"}:
         with pytest.raises(InputError, match="--timezone Europe/London or Asia/Dhaka"):
             load(text, time="t", **options)
-    assert load(text, time="t", timezone="Europe/London").census.last_time == "2024-07-01T11:00:00Z"
+    assert (
+        load(text, time="t", timezone="Europe/London").census.last_time
+        == "2024-07-01T12:00:00+01:00"
+    )

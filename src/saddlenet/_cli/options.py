@@ -129,7 +129,8 @@ _FORECAST_FLAGS: dict[str, tuple[type, str, str, str]] = {
 _KINDS: dict[Any, Any] = {False: bool, (): list[str]}  # a flag for a list may be repeated
 _TABLE_FLAGS = {
     option.name: (
-        {"warmup": int, "skew": float}.get(option.name) or _KINDS.get(option.default, str),
+        {"warmup": int, "skip_lines": int, "skew": float}.get(option.name)
+        or _KINDS.get(option.default, str),
         option.metadata["metavar"],
         _TABLE,
         option.metadata["help"],

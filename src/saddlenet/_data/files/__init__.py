@@ -3,7 +3,7 @@
 from saddlenet._data.files.census import Census
 from saddlenet._data.files.loading import load_table, reopen_table, table_from_keywords
 from saddlenet._data.files.options import TableOptions
-from saddlenet._data.files.predicting import Predictions, predict_table
+from saddlenet._data.files.predicting import Predictions, encode_table, predict_table
 from saddlenet._data.files.reading import read_small_table
 from saddlenet._data.files.readings import Readings, load_readings
 from saddlenet._data.files.stream import TableStream
@@ -16,6 +16,7 @@ __all__ = [
     "Schema",
     "TableOptions",
     "TableStream",
+    "encode_table",
     "load_readings",
     "load_table",
     "predict_table",

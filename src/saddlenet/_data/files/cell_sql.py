@@ -1,9 +1,7 @@
 """The rules of `cells`, in SQL."""
 
-from saddlenet._data.files.database import among, literal
+from saddlenet._data.files.database import JOINT, among, literal
 from saddlenet._data.rules.cells import CellRules, group_marks, grouped_pattern
-
-JOINT = "\x1f"  # the unit separator, which joins texts that must come apart again
 
 
 def parse(cell: str, rules: CellRules) -> str:

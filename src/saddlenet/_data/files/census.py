@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from saddlenet._data.rules.layout import NOT_ROWS
+from saddlenet._data.rules.layout import LATE, NOT_ROWS
 
-LATE = "late"
 LEFT_OUT = "site not in the network"
 
 
@@ -38,6 +37,7 @@ class Census:
     sites: dict[str, SiteCount]
     skipped_elsewhere: dict[str, int]  # by reason: lines that belong to none of `sites`
     filled: dict[str, int] = field(default_factory=dict)  # by feature: cells in the rows used
+    changed: dict[str, int] = field(default_factory=dict)  # wild cells, and rows joined or added
 
     @property
     def rows_used(self) -> int:

@@ -35,6 +35,7 @@ class Tally:
         self._used = np.zeros(sites, np.int64)
         self._skipped: Counter[int] = Counter()  # by agent and reason
         self._filled: Counter[str] = Counter()
+        self._changed: Counter[str] = Counter()
         self._others: Counter[str] = Counter()  # rows whose category the schema lacks
         self._shortest, self._longest = np.full(sites, np.inf), np.zeros(sites)
         self._usual_gap = 0.0
@@ -44,6 +45,7 @@ class Tally:
         self._used += np.bincount(agents[usable], minlength=len(self._used))
         keys = agents[~usable].astype(np.int64) * len(self._pager.reasons) + page.reason[~usable]
         self._skipped.update(keys.tolist())
+        self._changed += page.rows.changes
         self._filled += {f.title: int((rows & usable).sum()) for f, rows in page.filled.items()}
         for feature, cells in zip(schema.features if schema else (), page.cells, strict=False):
             if feature.categories is not None:
@@ -84,7 +86,7 @@ class Tally:
             skipped = dict(counts[name].most_common()) if name in counts else {}
             sites[name] = SiteCount(skipped.pop("", 0), skipped)
         columns = tuple(_describe(staging, schema, placement.times))
-        rest = dict(counts.get(None, {})), dict(self._filled)
+        rest = dict(counts.get(None, {})), dict(self._filled), dict(self._changed)
         census = Census(placement.rounds, schema.warmup, span[0], span[1], columns, sites, *rest)
         if new:
             self._warn_of_late_categories()
@@ -96,10 +98,13 @@ class Tally:
     def _warn_of_late_categories(self) -> None:
         for name, rows in self._others.items():
             if (share := rows / self._used.sum()) >= _LATE_CATEGORIES:
+                stated = any(f.name == name and f.categories for f in self._pager.plan.features)
+                cause, remedy = "the warm-up never saw", "Give a longer --warmup"
+                if stated:
+                    cause, remedy = "is not among those given", "State them all in --categorical"
                 warn(
-                    f"In {share:.0%} of the rows, column {name!r} has a category that the warm-up "
-                    "never saw, and those share one weight. Give a longer --warmup, or --ignore "
-                    "the column."
+                    f"In {share:.0%} of the rows, column {name!r} has a category that {cause}, "
+                    f"and those share one weight. {remedy}, or --ignore the column."
                 )
 
     def _warn_of_uneven_rows(self, schema: Schema) -> None:
@@ -185,7 +190,7 @@ def _describe(staging: Staging, schema: Schema, times: TimeRules) -> list[Column
     facts += [ColumnFacts(name, "time", "date" if times.dated else "number") for name in plan.time]
     used = {"", *(fact.name.casefold() for fact in facts)}
     used |= {name.casefold() for name in staging.wide.sites[0]} if staging.wide else set()
-    header = staging.layouts[0].header
+    header = staging.header
     return facts + [ColumnFacts(name, "unused") for name in header if name.casefold() not in used]
 
 

@@ -1,17 +1,22 @@
-"""A private DuckDB database that spills to a temporary folder and reaches nothing else."""
+"""A private DuckDB database, in a temporary folder that does not outlive the process.
 
+It spills to that folder and reaches nothing else. Copies of users' data go there too.
+"""
+
+import signal
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from saddlenet._base.errors import RunError
-from saddlenet._data.files.scratch import scratch_folder
 
+JOINT = "\x1f"  # the unit separator, which joins texts that must come apart again
 THREADS = 2  # each takes its own share of the memory
 _BASE_MEGABYTES = 192  # with less, sorting a long table fails once and takes twice as much
 _DOUBLINGS = 4  # of the memory, for a statement that cannot spill enough
@@ -108,14 +113,12 @@ class Database:
         result = self._execute(query, ()).fetchnumpy()
         return {name: np.asarray(values) for name, values in result.items()}
 
-    def pages(self, table: str, columns: str, size: int, where: str) -> Iterator[dict[str, Any]]:
-        """The rows of a table that meet a condition, in its order, as NumPy columns."""
-        (stop,) = self.row(f"SELECT coalesce(max(rowid) + 1, 0) FROM {table} WHERE {where}")
+    def pages(self, table: str, columns: str, size: int) -> Iterator[dict[str, Any]]:
+        """The rows of a table, in its order, as NumPy columns."""
+        (stop,) = self.row(f"SELECT coalesce(max(rowid) + 1, 0) FROM {table}")
         for start in range(0, stop, size):
-            span = f"rowid >= {start} AND rowid < {start + size} AND {where}"
-            arrays = self.columns(f"SELECT {columns} FROM {table} WHERE {span}")
-            if len(next(iter(arrays.values()))):
-                yield arrays
+            span = f"rowid >= {start} AND rowid < {start + size}"
+            yield self.columns(f"SELECT {columns} FROM {table} WHERE {span}")
 
     def close(self) -> None:
         for cursor in list(self._cursors):
@@ -143,3 +146,27 @@ def open_database() -> Iterator[Database]:
             raise
         finally:
             database.close()
+
+
+_ENDINGS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A signal that would end the process on the spot ends it once the folder is gone."""
+    received: list[int] = []
+
+    def leave(number: int, _: object) -> None:
+        received.append(number)
+        if len(received) == 1:
+            raise SystemExit(128 + number)
+
+    try:
+        with ExitStack() as stack:
+            for number in _ENDINGS if threading.current_thread() is threading.main_thread() else ():
+                if signal.getsignal(number) == signal.SIG_DFL:
+                    stack.callback(signal.signal, number, signal.signal(number, leave))
+            yield Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="saddlenet-")))
+    finally:
+        if received:
+            signal.raise_signal(received[0])

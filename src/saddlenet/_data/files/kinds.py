@@ -2,13 +2,14 @@
 
 import dataclasses
 import re
+from itertools import takewhile
 
 from saddlenet._base.errors import InputError, listed, unknown, warn
 from saddlenet._base.limits import MAX_CATEGORIES, require_within
-from saddlenet._data.files.cell_sql import JOINT
+from saddlenet._data.files.database import JOINT, among
 from saddlenet._data.files.options import TableOptions
 from saddlenet._data.files.staging import Staging
-from saddlenet._data.rules.cells import as_label, warn_of_lookalikes
+from saddlenet._data.rules.cells import as_label, find_column, is_number, warn_of_lookalikes
 from saddlenet._data.rules.schema import Classes
 
 # A number that did not parse, such as 1,5 or 12% or $3 or 4 kg. It must not pass for a category.
@@ -21,20 +22,22 @@ def settle_kinds(staging: Staging, *, drop_empty: bool = False) -> None:
     filled = "".join(f"count(n{i}), count(t{i}), " for i in plan.values.values())
     counts = staging.database.row(f"SELECT {filled} count(*) FROM raw WHERE flaw = 0")
     for name, i in plan.values.items():
-        stray = f"t{i} IS NOT NULL AND n{i} IS NULL"
-        stray += f" AND coalesce(isfinite(try_cast(t{i} AS DOUBLE)), true)"  # inf is only missing
+        if name in plan.text and name not in plan.numeric:
+            continue
         numbers, words, almost = counts[2 * i], counts[2 * i + 1], 0
         if words:
             words, almost = staging.database.row(
                 f"""SELECT count(*), count(*) FILTER (regexp_full_match(t{i}, ?))
-                    FROM raw WHERE flaw = 0 AND {stray}""",
+                    FROM raw WHERE flaw = 0 AND {_is_stray(staging, i)}""",
                 _ALMOST_NUMBER,
             )
-        if name in plan.text and name not in plan.numeric:
-            continue
+            if words and staging.blind and name in plan.numeric:
+                warn(f"Column {name!r} has text in {words:,} rows, which is read as missing.")
+                words = 0
+            numbers += 0 if words else _read_truths(staging, i)
         only_deals = name == plan.deal and all(name != f.name for f in plan.features)
         if words and (name in plan.numeric or ((numbers or almost == words) and not only_deals)):
-            raise _stray_text(staging, name, stray, numbers)
+            raise _stray_text(staging, name, numbers)
         if words:
             text.add(name)
         elif not numbers and drop_empty and name not in plan.numeric:
@@ -53,21 +56,35 @@ def settle_kinds(staging: Staging, *, drop_empty: bool = False) -> None:
     )
 
 
+def _is_stray(staging: Staging, i: int) -> str:
+    """Whether the plan's i-th value is text that a column of numbers cannot hold."""
+    finite = f"coalesce(isfinite(try_cast(t{i} AS DOUBLE)), true)"  # inf is only missing
+    stands_in = among(f"lower(t{i})", staging.layouts[0].rules.stand_ins)
+    return f"t{i} IS NOT NULL AND n{i} IS NULL AND {finite} AND NOT {stands_in}"
+
+
+def _read_truths(staging: Staging, i: int) -> int:
+    """Make True 1 and False 0 in the plan's i-th value, and count them."""
+    worth = staging.layouts[0].rules.stand_ins
+    true, false = (among(f"lower(t{i})", (w for w in worth if worth[w] == n)) for n in (1, 0))
+    (count,) = staging.database.row(f"UPDATE raw SET n{i} = ({true})::INT WHERE {true} OR {false}")
+    return int(count)
+
+
 def mostly_text(staging: Staging) -> set[str]:
     """The plan's columns with more words than numbers. A few stray cells decide nothing."""
     places = staging.plan.values
     counts = "".join(
-        f"count(*) FILTER (t{i} IS NOT NULL AND n{i} IS NULL) > count(n{i}), "
-        for i in places.values()
+        f"count(*) FILTER ({_is_stray(staging, i)}) > count(n{i}), " for i in places.values()
     )
     found = staging.database.row(f"SELECT {counts} 0 FROM raw WHERE flaw = 0 GROUP BY ()")
     return {name for name, is_text in zip(places, found, strict=False) if is_text}
 
 
-def _stray_text(staging: Staging, name: str, stray: str, numbers: int) -> InputError:
-    plan = staging.plan
+def _stray_text(staging: Staging, name: str, numbers: int) -> InputError:
+    plan, i = staging.plan, staging.plan.values[name]
     file, line, cell = staging.database.row(
-        f"SELECT file, line, t{plan.values[name]} FROM raw WHERE flaw = 0 AND {stray} "
+        f"SELECT file, line, t{i} FROM raw WHERE flaw = 0 AND {_is_stray(staging, i)} "
         "ORDER BY file, line LIMIT 1"
     )
     site, _, cell = cell.rpartition(JOINT)  # a wide table's cell comes with its column
@@ -81,11 +98,18 @@ def _stray_text(staging: Staging, name: str, stray: str, numbers: int) -> InputE
             "give it to --time or --ignore."
         )
     elif name == plan.target and not numbers and not staging.options.classify:
-        remedy = "To predict classes, use `run` with --loss logistic or a --positive class."
+        remedy = "To predict classes, use `run` with --loss logistic or softmax."
+    elif name in plan.numeric and not numbers and not re.search(r"\d", cell):
+        remedy = (
+            "The column holds text, where only numbers, or True and False, can be used. Give each "
+            "category a column of 0 and 1, or leave it out."
+        )
     else:
         remedy = f"If it marks a missing value, give --missing {cell[:40]!r}. If not, correct it."
-        if line == staging.layouts[file].header_row + 1:
-            remedy += " If the line holds units, delete it."
+        layout = staging.layouts[file]
+        worded = takewhile(lambda row: not any(map(is_number, row)), layout.first_rows)
+        if not staging.across and line <= layout.below + (count := len(list(worded))):
+            remedy += f" If the line holds units, give --skip-lines {layout.captions + count}."
     if name not in plan.numeric:
         remedy += f" If the column holds categories, give --categorical {name!r}."
     return InputError(
@@ -105,6 +129,20 @@ def check_categories(staging: Staging) -> None:
             require_within(what, count, MAX_CATEGORIES, 8.0 * count**2, remedy)
             names = sorted(name for (name,) in staging.database.rows(distinct))
             warn_of_lookalikes(names, f"categories in column {feature.name!r}")
+            _warn_of_lost_category(staging, feature.name)
+
+
+def _warn_of_lost_category(staging: Staging, name: str) -> None:
+    """NA may be North America."""
+    layout = staging.layouts[0]
+    place = find_column(name, layout.header) or 0
+    cells = {cell for row in layout.first_rows for cell in row[place : place + 1]}
+    lost = {cell for cell in cells if cell.isalpha() and layout.rules.text(cell) is None}
+    if word := min(lost.difference(layout.rules.missing), default=""):
+        warn(
+            f"In column {name!r}, {word!r} is read as missing. If it is a category, give "
+            f"--not-missing {word}."
+        )
 
 
 def target_labels(staging: Staging) -> list[str]:
@@ -130,13 +168,12 @@ def choose_classes(cells: list[str], options: TableOptions, target: str) -> Clas
     warn_of_lookalikes(labels, f"classes in column {target!r}")
     rest = [label for label in labels if label not in (negative, positive)]
     if not negative and not positive:
-        if len(labels) != 2:
+        if len(labels) < 2:
             raise InputError(
-                f"Classifying needs two classes, but column {target!r} has {len(labels)}: "
-                f"{listed(labels)}. Name one with --positive or --negative, to set it against "
-                "the rest."
+                f"Classifying needs two classes, but column {target!r} has only {listed(labels)}. "
+                "Name it with --positive or --negative, to set it against any other."
             )
-        return Classes(*labels)
+        return Classes(labels[0], labels[1]) if len(labels) == 2 else Classes(names=tuple(labels))
     return Classes(negative, positive, rest[0] if len(rest) == 1 else None)
 
 

@@ -22,7 +22,7 @@ from saddlenet._data.rules.schema import Column, Schema
 _PAIR = np.dtype([("index", np.int64), ("value", np.float64)])
 _ROW = re.compile(r"[-+.\deE]+(\s+qid:\d+)?((?:\s+\d+:[^\s:]+)*)", re.ASCII)
 _COLUMN_OPTIONS: tuple[str, ...] = ("site", "time", "features", "ignore", "categorical", "lags")
-_COLUMN_OPTIONS += ("wide", "fill", "valid", "columns")
+_COLUMN_OPTIONS += ("wide", "fill", "valid", "columns", "across", "skip_lines")
 LAYOUT = TableLayout(",", ["label", "start", "count"], 0, CellRules())
 
 
@@ -35,7 +35,7 @@ def is_libsvm(copy: Path) -> bool:
 
 
 def libsvm_plan(options: TableOptions, where: str) -> ColumnPlan:
-    given = [f"--{name}" for name in _COLUMN_OPTIONS if getattr(options, name)]
+    given = [f"--{name.replace('_', '-')}" for name in _COLUMN_OPTIONS if getattr(options, name)]
     if options.deal not in ("random", "label"):
         given.append(f"--deal {options.deal}")
     if given:

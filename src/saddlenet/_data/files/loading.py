@@ -9,21 +9,19 @@ from typing import Any
 
 from saddlenet._base.errors import InputError, listed, warn
 from saddlenet._data.files import kinds
+from saddlenet._data.files.cleaning import CleanPager
 from saddlenet._data.files.counting import Tally
 from saddlenet._data.files.database import Database, open_database
 from saddlenet._data.files.libsvm import libsvm_plan
 from saddlenet._data.files.manifest import Manifest, TableInput
 from saddlenet._data.files.options import TableOptions
-from saddlenet._data.files.paging import Pager
 from saddlenet._data.files.placing import cutoff_at, place_rows
 from saddlenet._data.files.plan import ColumnPlan, plan_from_header, plan_from_schema
-from saddlenet._data.files.sources import TableSource, as_sources
-from saddlenet._data.files.spool import Spool
+from saddlenet._data.files.sources import RELEASE, TableSource, as_sources
 from saddlenet._data.files.staging import Staging
-from saddlenet._data.files.stream import TableStream
-from saddlenet._data.files.timing import read_times
-from saddlenet._data.files.unusual import WildWatch
-from saddlenet._data.files.warmup import warm_up
+from saddlenet._data.files.stream import Spool, TableStream
+from saddlenet._data.files.timing import read_steps
+from saddlenet._data.files.warmup import warm_up, warmup_rounds
 from saddlenet._data.rules.cells import to_text
 from saddlenet._data.rules.schema import Schema
 
@@ -40,22 +38,26 @@ def load_table(
     The columns and their scales come from the warm-up, from the `whole` table, or from `units`.
     """
     with open_database() as database:
-        staging = stage(database, as_inputs(as_sources(source)), options, units)
+        public = bool(units and units.public)
+        staging = stage(database, as_inputs(as_sources(source)), options, units, blind=public)
         kinds.settle_kinds(staging, drop_empty=not options.features)
         kinds.check_categories(staging)
-        times = read_times(staging)
+        times = read_steps(staging, settled=False)
         classes = units.classes if units else None
         if options.classify and not units and (labels := kinds.target_labels(staging)):
             classes = kinds.choose_classes(labels, options, str(staging.plan.target))
-        placement = place_rows(staging, times, classes, (), bool(units and units.public))
-        pager = Pager(staging, placement, classes)
-        return _encode(pager, warm_up(pager, units, whole), (), new=True)
+        placement = place_rows(staging, times, classes, (), public)
+        warmup = (
+            placement.rounds if whole else warmup_rounds(CleanPager(staging, placement, classes))
+        )
+        pager = CleanPager(staging, placement, classes, warmup)
+        return _encode(pager, warm_up(pager, warmup, units), (), new=True)
 
 
 def plan_of(source: Any, options: TableOptions) -> ColumnPlan:
     """A table's columns and their kinds, with nothing else that its values could show."""
     with open_database() as database:
-        staging = stage(database, as_inputs(as_sources(source)), options)
+        staging = stage(database, as_inputs(as_sources(source)), options, blind=True)
         text = staging.plan.text | kinds.mostly_text(staging)
         return dataclasses.replace(staging.plan, text=text)
 
@@ -74,15 +76,17 @@ def reopen_table(
     schema, cutoffs = stored.schema, stored.cutoffs
     inputs = _with_new_sources(stored, as_sources(new_sources))
     with open_database() as database:
-        staging = stage(database, inputs, stored.options, schema, stored.as_release_1)
+        blind = schema.public and stored.release == RELEASE
+        staging = stage(database, inputs, stored.options, schema, stored.release, blind)
         kinds.settle_kinds(staging)
-        times = read_times(staging)
+        times = read_steps(staging, settled=True)
         if any(given.ends[-1] > given.ends[-2] for given in staging.inputs):
             cutoffs = (*cutoffs, cutoff_at(staging, rounds_done, cutoffs))
         else:
             staging.inputs = list(stored.inputs)
         placement = place_rows(staging, times, schema.classes, cutoffs, schema.public)
-        stream = _encode(Pager(staging, placement, schema.classes), schema, cutoffs, new=False)
+        pager = CleanPager(staging, placement, schema.classes, schema.warmup)
+        stream = _encode(pager, schema, cutoffs, new=False)
         if len(cutoffs) > len(stored.cutoffs):
             _warn_of_strangers(staging, sites, len(cutoffs))
     return stream.with_sites(sites)
@@ -136,44 +140,42 @@ def stage(
     inputs: list[TableInput],
     options: TableOptions,
     schema: Schema | None = None,
-    as_release_1: bool = False,
+    release: int = RELEASE,
+    blind: bool = False,
 ) -> Staging:
     def make_plan(header: list[str] | None, where: str, declared: Collection[str]) -> ColumnPlan:
         if header is None:
             return libsvm_plan(options, where)
         if schema is None:
-            return plan_from_header(options, header, where, declared)
+            return plan_from_header(staging.options, header, where, declared)
         return plan_from_schema(schema, options, header)
 
     names = [*filter(None, [options.target]), *options.site, *options.time, *options.features]
-    staging = Staging(database, options, names, make_plan, as_release_1)
+    names = [*options.site] if options.across else names
+    staging = Staging(database, options, names, make_plan, release, blind)
     staging.add(inputs)
     return staging
 
 
 def _encode(
-    pager: Pager, schema: Schema, cutoffs: tuple[float | None, ...], new: bool
+    pager: CleanPager, schema: Schema, cutoffs: tuple[float | None, ...], new: bool
 ) -> TableStream:
-    staging, plan, times = pager.staging, pager.plan, pager.placement.times
-    checked = {valid.column for valid in plan.valid if not valid.site} | plan.text
-    watched = [] if staging.pairs or not new else list(dict.fromkeys(plan.learned))
-    wild = WildWatch(pager, [name for name in watched if name not in checked])
+    staging, times = pager.staging, pager.placement.times
     spool, tally = Spool(schema), Tally(pager)
     for page in pager.samples():
         tally.add(page, schema)
-        wild.add(page.rows)
-        places = page.rows.places | {"y": page.y}
+        places = page.rows.places
+        places = places | {"y": page.y, "row": staging.rows_of(places["file"], places["line"])}
         for rows, features in pager.encoded(page, schema):
             spool.append({name: column[rows] for name, column in places.items()}, features)
     census = tally.census(schema, new)
-    wild.warn()
-    settled = {"date_format": times.date_format or None, "time_parts": times.parts}
-    options = dataclasses.replace(staging.options, **settled)  # type: ignore[arg-type]
+    pager.warn_of_wild(census.changed)
+    options = staging.settled(times)
     inputs = tuple(
         dataclasses.replace(given, path=given.path and str(Path(given.path).absolute()), frame=None)
         for given in staging.inputs
     )
-    manifest = Manifest(options, schema, inputs, census.rounds, cutoffs, staging.as_release_1)
+    manifest = Manifest(options, schema, inputs, census.rounds, cutoffs, staging.release)
     sources = [given.source for given in staging.inputs]
     return TableStream(manifest, spool, census, times, sources)
 

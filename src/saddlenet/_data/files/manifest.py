@@ -8,7 +8,7 @@ from typing import Any
 from saddlenet._base.formats import Format, typed
 from saddlenet._base.storage import Arrays, Header
 from saddlenet._data.files.options import TableOptions
-from saddlenet._data.files.sources import TableSource
+from saddlenet._data.files.sources import RELEASE, TableSource
 from saddlenet._data.rules.schema import Schema, plain
 
 
@@ -19,14 +19,15 @@ def _read_as_before(values: Header, _: Arrays) -> None:
         values["options"] = values["options"] | {"timezone": meant}
 
 
-def _list_the_site(values: Header, _: Arrays) -> None:
+def _keep_the_release(values: Header, _: Arrays) -> None:
+    values["release"] = 1 if values.pop("as_release_1", False) else 2
     site = values["options"].get("site")
     values["options"] = values["options"] | {"site": [site] if site else []}
 
 
 _ZONES_OF_RELEASE_1 = {"AST": "America/Anchorage", "BST": "Asia/Dhaka", "CST": "America/Chicago"}
 _ZONES_OF_RELEASE_1 |= {"IST": "Asia/Kolkata", "SST": "Pacific/Guadalcanal"}
-FORMAT = Format("table", {2: [_read_as_before], 3: [_list_the_site]})
+FORMAT = Format("table", {2: [_read_as_before], 3: [_keep_the_release]})
 _WHERE = "The run's record of its table"
 _DAMAGED = f"{_WHERE} is damaged"
 
@@ -54,10 +55,11 @@ class Manifest:
     inputs: tuple[TableInput, ...]
     rounds: int
     cutoffs: tuple[float | None, ...]  # for each later arrival, the moment up to which it is late
-    # A run's rounds must stay as they were. Release 1 knew the parts of a time by their names only,
-    # took a repeated hour as its second, counted every row in a lag, and made nothing of the
-    # types that a file declares.
-    as_release_1: bool = False
+    # A run's rounds must stay as they were, so it reads by the rules of the release that began it.
+    # Release 1 knew the parts of a time by their names only, took a repeated hour as its second,
+    # counted every row in a lag, and made nothing of the types that a file declares. Releases 1
+    # and 2 kept wild values, and let a private line's values decide whether it is a row.
+    release: int = RELEASE
 
     def to_json(self, sites: Sequence[str]) -> dict[str, Any]:
         needs_frame = any(given.path is None for given in self.inputs)

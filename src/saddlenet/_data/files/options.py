@@ -12,11 +12,22 @@ from saddlenet._base.errors import InputError, unknown
 from saddlenet._base.limits import MAX_AGENTS, require_within
 from saddlenet._data.rules.cells import to_text
 from saddlenet._data.rules.lengths import MICROS, Length
-from saddlenet._data.rules.schema import plain
+from saddlenet._data.rules.schema import WIDE_TARGET, plain
 
-_LISTS = ("site", "time", "features", "ignore", "categorical", "missing", "lags", "fill", "valid")
+_LISTS = (
+    "site",
+    "time",
+    "features",
+    "ignore",
+    "categorical",
+    "missing",
+    "not_missing",
+    "lags",
+    "fill",
+    "valid",
+)
 _IN_ORDER = ("columns", "time_parts")  # lists whose items may repeat, or be empty
-_COUNTS = {"agents": 1, "warmup": 0, "seed": 0}  # with the least value of each
+_COUNTS = {"agents": 1, "warmup": 0, "seed": 0, "skip_lines": 0}  # with the least value of each
 _SWITCHES = ("site_from_file", "classify", "wide", "across")
 _CHOICES = {"aggregate": ("mean", "sum", "last"), "absent": ("zero",)}
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -47,6 +58,9 @@ class TableOptions:
     missing: tuple[str, ...] = _option(
         (), "TEXT,...", "What a missing value reads, besides empty, NA and NaN."
     )
+    not_missing: tuple[str, ...] = _option(
+        (), "TEXT,...", "Words such as NA that name a category, and no missing value."
+    )
     site_from_file: bool = _option(
         False, "", "Name each row's site after its file. The default for several files."
     )
@@ -62,7 +76,9 @@ class TableOptions:
         None, "ZONE", "The zone of times that name none, such as Europe/Paris."
     )
     date_format: str | None = _option(
-        None, "FORM", "day-first, month-first, unix, or a pattern such as '%d/%m/%Y %H:%M'."
+        None,
+        "FORM",
+        "day-first, month-first, unix, excel, iso-week, cdc-week, or a pattern such as %Y%m.",
     )
     decimal: str | None = _option(
         None, "MARK", "The decimal mark, '.' or ','. The other groups thousands."
@@ -72,6 +88,9 @@ class TableOptions:
     )
     encoding: str | None = _option(
         None, "NAME", "The text encoding, such as cp1252. Default: UTF-8."
+    )
+    skip_lines: int | None = _option(
+        None, "N", "Lines below the header that are no rows, such as one of units."
     )
     sheet: str | None = _option(None, "NAME", "The sheet of an xlsx file.")
     positive: str | None = _option(None, "CLASS", "The target's positive class.")
@@ -89,7 +108,7 @@ class TableOptions:
         "Rounds that set the scales and are not scored. Default: 24, at most a tenth.",
     )
     seed: int = _option(0, "S", "The seed of the deal.")
-    classify: bool = _option(False, "", "Read the target as two classes.")
+    classify: bool = _option(False, "", "Read the target as classes.")
     wide: bool = _option(False, "", "Read each column but the time as one site's target.")
     across: bool = _option(
         False, "", "Read each row as one site, and each header that is a time as a reading's time."
@@ -120,6 +139,10 @@ class TableOptions:
             object.__setattr__(self, option.name, tidy)
         if self.positive is not None or self.negative is not None:
             object.__setattr__(self, "classify", True)
+        if self.across:  # its long form has these columns
+            names = {"time": ("time",), "target": WIDE_TARGET, "features": ("none",)}
+            for name, default in names.items():
+                object.__setattr__(self, name, getattr(self, name) or default)
         self._check_values()
         self._check_pairs()
 
@@ -151,6 +174,17 @@ class TableOptions:
         ways["wide"] = self.wide
         if len(given := [f"--{flag}" for flag, value in ways.items() if value]) > 1:
             raise InputError(f"{' and '.join(given)} each say whose a row is. Give only one.")
+        if self.across and (given not in ([], ["--site"]) or len(self.time) > 1):
+            raise InputError(
+                "--across takes the times from the header, and each row as a site. Leave out "
+                f"{next((flag for flag in given if flag != '--site'), '--time')}."
+            )
+        if self.agents and (self.aggregate or self.absent):
+            raise InputError(
+                "--aggregate and --absent are for each site's steps. Leave out --agents."
+            )
+        if self.classify and (self.absent or self.aggregate not in (None, "last")):
+            raise InputError("Classes have no mean, sum or zero. Only --aggregate last takes them.")
         if self.deal != "random" and not self.agents:
             raise InputError(f"--deal {self.deal} needs --agents, the number to deal the rows to.")
         for name in ("every", "timezone", "date_format", "time_parts", "aggregate", "absent"):
@@ -188,6 +222,8 @@ def _tidy(name: str, value: Any) -> Any:
         items = value if isinstance(value, Iterable) else [value]
         if name == "valid" and isinstance(value, Mapping):
             items = [_as_range(*item) for item in value.items()]
+        if name == "categorical" and isinstance(value, Mapping):
+            items = [f"{column}={'|'.join(map(to_text, each))}" for column, each in value.items()]
         if name in _IN_ORDER:
             return tuple(map(to_text, items))
         return tuple(dict.fromkeys(filter(None, map(_spelled, items))))

@@ -1,16 +1,17 @@
 """The placed rows, some rounds at a time: as they were read, and as samples."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from saddlenet._base.types import Floats, Ints
-from saddlenet._data.files.census import LATE
 from saddlenet._data.files.placing import Placement
 from saddlenet._data.files.staging import Staging
 from saddlenet._data.rules.history import History, Series
+from saddlenet._data.rules.layout import LATE
 from saddlenet._data.rules.schema import OTHER_CLASS, Classes, Column, Schema
 from saddlenet._data.rules.valid import are_blank, blank_invalid
 
@@ -24,6 +25,15 @@ class RowPage:
     places: dict[str, Any]  # round, agent, instant, moment, file, line, late and turn
     values: dict[str, Any]  # by column. A missing one is NaN, or "" for text
     invalid: list[Any]  # for each valid range, the rows outside it
+    wild: dict[str, Any] = field(default_factory=dict)  # by column, the rows whose value was
+    changes: Counter[str] = field(default_factory=Counter)  # what cleaning did, for the census
+
+    def take(self, rows: Ints) -> "RowPage":
+        def taken(columns: dict[str, Any]) -> dict[str, Any]:
+            return {name: cells[rows] for name, cells in columns.items()}
+
+        invalid = [cells[rows] for cells in self.invalid]
+        return RowPage(taken(self.places), taken(self.values), invalid, taken(self.wild))
 
 
 @dataclass(frozen=True)
@@ -37,12 +47,20 @@ class SamplePage:
 
 
 class Pager:
+    """`screened` are the columns in which a page may mark values as wild."""
+
     def __init__(
-        self, staging: Staging, placement: Placement, classes: Classes | None = None
+        self,
+        staging: Staging,
+        placement: Placement,
+        classes: Classes | None = None,
+        screened: Sequence[str] = (),
     ) -> None:
+        self.screened = screened
         self.staging, self.placement, self.classes = staging, placement, classes
         plan = self.plan = staging.plan
         self.reasons = ["", LATE, *(valid.reason for valid in plan.valid)]
+        self.reasons += [f"absurd {name}" for name in screened]
         self.reasons += [Column(plan.target).absence, OTHER_CLASS] if plan.target else []
         self.reasons += [feature.absence for feature in plan.features]
         self._numbers = {site: agent for agent, site in enumerate(placement.sites)}
@@ -96,7 +114,11 @@ class Pager:
                 gaps, held, self._held = found.gaps[order], found.held, len(found.held)
             y = self._targets(page)
             tests = [page.places["late"], *page.invalid]
-            tests += [np.isnan(y), (y == 0) & bool(self.classes)] if plan.target else []
+            own = {f.name: column for f, column in cells.items() if not f.lagged}
+            own |= {plan.target: y} if plan.target else {}
+            for name in self.screened:  # a row that needs no such value, or has it filled, is kept
+                tests.append(page.wild[name] & (name in own and np.isnan(own[name])))
+            tests += [are_blank(page.values[plan.target]), np.isnan(y)] if plan.target else []
             tests += [are_blank(cells[feature]) for feature in plan.features]
             reason = np.zeros(len(y), np.int64)
             for code, rows in reversed(list(enumerate(tests, 1))):
@@ -107,7 +129,7 @@ class Pager:
         """The page in the order of its series, and where each of its rows went."""
         places, dealt = page.places, bool(self.staging.options.agents)
         answered = np.ones(len(places["agent"]), bool)
-        if self.plan.answer in page.values and not (dealt or self.staging.as_release_1):
+        if self.plan.answer in page.values and not (dealt or self.staging.release == 1):
             answered = ~are_blank(page.values[self.plan.answer])
         values = {name: page.values[name] for name in history.names}
         owner = places["agent"] * (not dealt)  # dealt rows are one series
@@ -125,9 +147,9 @@ class Pager:
             return cells
         labels = cells.astype(object)
         labels[are_blank(cells)] = None
-        sign = self.classes.sign if self.classes else float
-        signs = {label: np.nan if label is None else sign(label) for label in set(labels)}
-        return np.array([signs[label] for label in labels], float)
+        read = self.classes.target if self.classes else float
+        targets = {label: np.nan if label is None else read(label) for label in set(labels)}
+        return np.array([targets[label] for label in labels], float)
 
     def encoded(self, page: SamplePage, schema: Schema) -> Iterator[tuple[Ints, Any]]:
         """The page's usable rows with their features, as many at a time as memory allows."""

@@ -1,6 +1,9 @@
 """Giving each staged row its round and agent, in the table `placed`, in the stream's order.
 
-Its columns are `round`, `agent`, `instant`, `moment`, `file`, `line`, `turn` (a dealt row's place
+A row's round comes from its time, or else from its place in its site's series. Its agent is its
+site, or else it is dealt one like a card: of every N consecutive rows, each agent gets one.
+
+The columns are `round`, `agent`, `instant`, `moment`, `file`, `line`, `turn` (a dealt row's place
 in its series), `late`, and `v{i}` for the plan's i-th value. A wide table has a row for each line.
 """
 
@@ -12,13 +15,12 @@ import numpy as np
 
 from saddlenet._base.errors import InputError, warn
 from saddlenet._base.limits import MAX_AGENTS, require_within
-from saddlenet._data.files.census import LATE
-from saddlenet._data.files.database import among, literal
-from saddlenet._data.files.dealing import deal
+from saddlenet._data.files.database import Database, among, literal
 from saddlenet._data.files.kinds import target_labels
+from saddlenet._data.files.options import TableOptions
 from saddlenet._data.files.staging import FLAWS, Staging
 from saddlenet._data.rules.history import History
-from saddlenet._data.rules.layout import NO_TIME
+from saddlenet._data.rules.layout import LATE, NO_TIME
 from saddlenet._data.rules.lengths import Length
 from saddlenet._data.rules.schema import Classes, Column
 from saddlenet._data.rules.times import TimeRules
@@ -73,13 +75,13 @@ def place_rows(
     sites = _list_sites(staging)
     if plan.time:
         rows, order = _timed_rows(staging, cutoffs)
-        order = "instant, file, line" if blind else order
+        order = "instant, file, line" if blind or options.aggregate else order
     else:
         untimed = "'nan'::DOUBLE AS instant, 'nan'::DOUBLE AS moment"
         rows, order = f"(SELECT *, {untimed} FROM raw WHERE flaw = 0)", "arrival, file, line"
     if options.agents:
         labelled = f"(SELECT *, {_target(staging, classes)} AS y FROM {rows})"
-        deal(database, labelled, order, _deal_key(staging), options)
+        _deal(database, labelled, order, _deal_key(staging), options)
         rows = "dealt"
     else:
         rows = f"(FROM {rows} JOIN sites USING (site))"
@@ -99,7 +101,12 @@ def place_rows(
     )
     several = f"SELECT 1 FROM placed GROUP BY round{', agent' * (not options.agents)}"
     lagged = any(f.lagged for f in plan.features) and bool(plan.time)
-    if blind and lagged and database.row(f"{several} HAVING count(*) > 1 LIMIT 1"):
+    if (
+        blind
+        and lagged
+        and not options.aggregate
+        and database.row(f"{several} HAVING count(*) > 1 LIMIT 1")
+    ):
         raise InputError(
             "With --privacy, lags need one row a round at each site, since a reading could "
             "otherwise feed any number of rows. Leave out --lags, or keep one row a round."
@@ -157,7 +164,7 @@ def _timed_rows(staging: Staging, cutoffs: Sequence[float | None]) -> tuple[str,
     series = "instant" if staging.options.agents else "instant, site"
     # Sorting by every value is slow, so it is done only where times repeat.
     repeats = f"SELECT count(*) > count(DISTINCT hash({series})) FROM {rows}"
-    if not database.row(repeats)[0]:
+    if staging.options.aggregate or not database.row(repeats)[0]:
         return rows, "instant"
     answered_twice = f"SELECT 1 FROM {rows} GROUP BY {series} HAVING count(n0) > 1 LIMIT 1"
     if any(feature.lag for feature in staging.plan.features) and database.row(answered_twice):
@@ -175,15 +182,58 @@ def _timed_rows(staging: Staging, cutoffs: Sequence[float | None]) -> tuple[str,
 def _target(staging: Staging, classes: Classes | None) -> str:
     if classes is None:
         return "n0"
-    signs = {cell: classes.sign(cell) for cell in target_labels(staging)}
-    cases = (
-        f"WHEN {among('t0', (cell for cell in signs if signs[cell] == sign))} THEN {sign}"
-        for sign in (-1, 0, 1)
-    )
-    return f"(CASE {' '.join(cases)} END)::DOUBLE"
+    cells: dict[float, list[str]] = {}
+    for cell in target_labels(staging):
+        cells.setdefault(np.nan_to_num(classes.target(cell)), []).append(cell)
+    cases = " ".join(f"WHEN {among('t0', each)} THEN {y}" for y, each in cells.items())
+    return f"(CASE WHEN false THEN 0 {cases} END)::DOUBLE"
 
 
 def _deal_key(staging: Staging) -> str | None:
     if column := staging.plan.deal:
         return "n{0}, t{0}".format(staging.plan.values[column])
     return "y" if staging.options.deal == "label" else None
+
+
+_ROWS_AT_ONCE = 50_000  # windows over the whole table would not stay within the memory
+
+
+def _deal(
+    database: Database, rows: str, order: str, key: str | None, options: TableOptions
+) -> None:
+    """Make the table `dealt`: `rows` with their `agent`, and `hand`, the count of deals before.
+
+    A skewed deal sorts each hand by `key`, so that an agent keeps to one part of its range. A row
+    then keeps its place with probability `skew`, and otherwise draws a new one. Each arrival is
+    dealt apart from the others, so that later rows never move earlier ones.
+    """
+    agents = options.agents or 1
+
+    def draw(purpose: str) -> str:
+        # MD5, since DuckDB's own hash may change between its releases.
+        text = f"concat('{purpose} {options.seed} ', arrival, ' ', turn)"
+        return f"(('0x' || md5({text})[:12])::BIGINT / {16**12})"
+
+    place = draw("place")
+    if key is not None:
+        rank = f"row_number() OVER (PARTITION BY hand ORDER BY {key}, {draw('tie')})"
+        place = f"""CASE WHEN {draw("keep")} < {options.skew!r}
+            THEN ({rank} - 0.5) / count(*) OVER (PARTITION BY hand) ELSE {place} END"""
+
+    def dealt(first: int, hands: int, start: int, stop: int) -> str:
+        return f"""
+            SELECT *, (row_number() OVER (PARTITION BY hand ORDER BY place, turn) - 1)::INT AS agent
+            FROM (SELECT *, {place} AS place FROM (
+                SELECT *, rowid - {first} AS turn, {hands} + (rowid - {first}) // {agents} AS hand
+                FROM deck WHERE rowid >= {start} AND rowid < {stop}))"""
+
+    database.run(f"CREATE TABLE deck AS FROM {rows} ORDER BY arrival, {order}")
+    database.run(f"CREATE TABLE dealt AS {dealt(0, 0, 0, 0)}")
+    first = hands = 0
+    step = agents * max(1, _ROWS_AT_ONCE // agents)
+    for (count,) in database.rows("SELECT count(*) FROM deck GROUP BY arrival ORDER BY arrival"):
+        stop = first + count
+        for start in range(first, stop, step):
+            database.run(f"INSERT INTO dealt {dealt(first, hands, start, min(stop, start + step))}")
+        first, hands = stop, hands - (-count // agents)
+    database.run("DROP TABLE deck")

@@ -1,54 +1,146 @@
-"""Stored models applied to new rows."""
+"""New rows, read by a run's schema: to predict them, or to test its models on them.
+
+`_open` stages them with only the columns that are needed. `predict_table` then answers for every
+row of the input, and `encode_table` gives the usable ones as samples.
+"""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TextIO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from saddlenet._base.csv import as_lines
 from saddlenet._base.errors import InputError, listed, unknown, warn
-from saddlenet._base.types import Floats, Ints
-from saddlenet._data.files.cell_sql import JOINT
-from saddlenet._data.files.database import open_database
+from saddlenet._base.types import Array, Floats, Ints
+from saddlenet._data.files.cleaning import CleanPager
+from saddlenet._data.files.counting import Tally
+from saddlenet._data.files.database import JOINT, Database, open_database
 from saddlenet._data.files.kinds import settle_kinds
 from saddlenet._data.files.libsvm import libsvm_plan
 from saddlenet._data.files.loading import as_inputs
 from saddlenet._data.files.options import TableOptions
-from saddlenet._data.files.paging import Pager
 from saddlenet._data.files.placing import place_rows
 from saddlenet._data.files.plan import ColumnPlan, plan_from_schema
 from saddlenet._data.files.sources import as_sources
-from saddlenet._data.files.staging import FLAWS, Staging
-from saddlenet._data.files.timing import AGAIN, read_times
+from saddlenet._data.files.staging import FLAWS, PLACE, Staging
+from saddlenet._data.files.timing import AGAIN, read_steps
+from saddlenet._data.files.warmup import DEFAULT_ROUNDS
 from saddlenet._data.rules.cells import find_column, to_text
 from saddlenet._data.rules.layout import NOT_ROWS
 from saddlenet._data.rules.schema import Schema
 
 _NO_MODEL = "no model for the site"
+_PAGE = 20_000
 
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """One entry for each row of the input, in its order."""
+    """One entry for each row of the input, in its order. With --aggregate, for a step's last."""
 
-    values: NDArray[Any]  # numbers in the file's units, or labels; NaN or None for an unusable row
-    scores: Floats | None  # for classes: h·x, above 0 for the positive one
-    sites: NDArray[Any]  # whose model was used
-    times: NDArray[Any] | None  # as they were written
-    rows: NDArray[Any]  # in their files, as a spreadsheet numbers them
-    reasons: NDArray[Any]  # why there is no prediction, or ""
+    schema: Schema
+    z: Floats  # h·x, or a score for each of numbered classes. NaN for an unusable row
+    sites: Array  # whose model was used
+    times: Array | None  # as they were written
+    rows: Ints  # in their files, as a spreadsheet numbers them
+    reasons: Array  # why there is no prediction, or ""
+
+    @property
+    def values(self) -> Array:
+        """Numbers in the file's units, or labels. NaN or None for an unusable row."""
+        return np.asarray(self.schema.prediction(self.z))
+
+    @property
+    def probabilities(self) -> Floats:
+        return self.schema.probabilities(self.z)
 
     def write_csv(self, out: TextIO) -> None:
-        named = {"row": self.rows, "site": self.sites, "time": self.times}
-        named |= {"prediction": self.values, "score": self.scores, "skipped": self.reasons}
-        columns = {name: column for name, column in named.items() if column is not None}
-
-        for start in range(0, len(self.values), 20_000):
-            page = {name: column[start : start + 20_000] for name, column in columns.items()}
+        columns = {"row": self.rows, "site": self.sites}
+        columns |= {} if self.times is None else {"time": self.times}
+        columns |= self.schema.outputs(self.z) | {"skipped": self.reasons}
+        for start in range(0, len(self.rows), _PAGE):
+            page = {name: column[start : start + _PAGE] for name, column in columns.items()}
             out.write(as_lines(page, header=not start))
+
+
+def _open(
+    database: Database,
+    schema: Schema,
+    options: TableOptions,
+    source: object,
+    sites: Sequence[str] = (),
+    *,
+    answered: bool = False,
+    needs_site: bool = False,
+) -> Staging:
+    """Only `answered` rows need a target, and only lags and --aggregate need sites and times."""
+    ordered = any(feature.looks_back for feature in schema.features) or bool(options.aggregate)
+    options = dataclasses.replace(options, agents=None, deal="random")
+    options = options if ordered else dataclasses.replace(options, every=None, absent=None)
+
+    def make_plan(header: list[str] | None, where: str, _: object) -> ColumnPlan:
+        if (header is None) != (schema.indices is not None):
+            kind = "a table" if header is None else "LIBSVM rows"
+            raise InputError(f"The run learned from {kind}, and {where} is not that.")
+        if header is None:
+            plan = libsvm_plan(options, where)
+            return plan if answered else dataclasses.replace(plan, target=None)
+
+        def given(*names: str) -> bool:
+            return all(find_column(name, header, where) is not None for name in names)
+
+        plan = plan_from_schema(schema, options, header)
+        timed = given(*plan.time) or any(feature.needs_dates for feature in plan.features)
+        read = {feature.name for feature in plan.features} | {plan.target if answered else None}
+        read |= {name for name in schema.needed if given(name)} - set(schema.learned)
+        return dataclasses.replace(
+            plan,
+            target=plan.target if answered else None,
+            site=plan.site if given(*plan.site) else (),
+            time=plan.time if timed else (),
+            needs_site=ordered or needs_site,
+            needs_time=ordered,
+            valid=tuple(valid for valid in plan.valid if valid.column in read),
+        )
+
+    names = [*(f.name for f in schema.features), *options.time] * (not options.across)
+    names += [*options.site, *[schema.target.name] * (answered and not options.across)]
+    staging = Staging(database, options, names, make_plan)
+    staging.add(as_inputs(as_sources(source), sites))
+    settle_kinds(staging)
+    return staging
+
+
+def _pager(staging: Staging, schema: Schema) -> CleanPager:
+    if not (staging.plan.time and staging.plan.needs_time):
+        staging.plan = dataclasses.replace(staging.plan, time=())
+        staging.options = dataclasses.replace(staging.options, aggregate=None, absent=None)
+    placement = place_rows(staging, read_steps(staging, settled=True), None)
+    return CleanPager(staging, placement, schema.classes, DEFAULT_ROUNDS, schema)
+
+
+def encode_table(schema: Schema, options: TableOptions, source: object) -> tuple[Any, Floats]:
+    """The usable rows' features, dense or sparse, and their targets, as agents learn from them."""
+    with open_database() as database:
+        pager = _pager(_open(database, schema, options, source, answered=True), schema)
+        tally, features, targets = Tally(pager), [], []
+        for page in pager.samples():
+            tally.add(page)
+            for rows, encoded in pager.encoded(page, schema):
+                features.append(encoded)
+                targets.append(schema.scaled_target(page.y[rows]))
+        tally.require_usable()
+        skipped = tally.census(schema, new=False).skipped
+    if left := {why: rows for why, rows in skipped.items() if why not in NOT_ROWS}:
+        reasons = listed((f"{why}: {rows:,}" for why, rows in left.items()), 3)
+        warn(f"Left out {sum(left.values()):,} of the test's rows ({reasons}).")
+    if not schema.sparse:
+        return np.concatenate(features), np.concatenate(targets)
+    from scipy.sparse import vstack
+
+    return vstack(features, format="csr"), np.concatenate(targets)
 
 
 def predict_table(
@@ -56,52 +148,24 @@ def predict_table(
     options: TableOptions,
     models: Sequence[str],
     predict: Callable[[Any, Ints], Floats],
-    source: Any,
+    source: object,
     site: str | None = None,
 ) -> Predictions:
     """`predict` takes features and places in `models`. With no `site`, a row's own is used."""
     if site is None and len(models) == 1 and not (options.site or options.wide):
-        site = next(iter(models))
+        site = models[0]
     if site is not None and (site := to_text(site)) not in models:
         raise unknown("site", site, models)
     if site is None and options.agents:
         raise _needs_site("The run dealt its rows to agents", models)
-    lagged = any(feature.looks_back for feature in schema.features)
-    every = options.every if lagged else None
-    options = dataclasses.replace(options, agents=None, deal="random", every=every)
-
-    def make_plan(header: list[str] | None, where: str, _: object) -> ColumnPlan:
-        nonlocal site
-        if (header is None) != (schema.indices is not None):
-            kind = "a table" if header is None else "LIBSVM rows"
-            raise InputError(f"The run learned from {kind}, and {where} is not that.")
-        if header is None:
-            return dataclasses.replace(libsvm_plan(options, where), target=None)
-        plan = plan_from_schema(schema, options, header)
-        if lacking := [name for name in plan.site if find_column(name, header, where) is None]:
-            if site is None and len(models) > 1:
-                raise _needs_site(f"{where} has no column {lacking[0]!r}", models)
-            site = models[0] if site is None else site
-            plan = dataclasses.replace(plan, site=())
-        timed = all(find_column(name, header, where) is not None for name in plan.time)
-        timed |= any(feature.needs_dates for feature in plan.features)
-        read = {feature.name for feature in plan.features}
-        marks = {name for name in schema.needed if find_column(name, header, where) is not None}
-        read |= marks - set(schema.learned)
-        return dataclasses.replace(
-            plan,
-            target=None,
-            time=plan.time if timed else (),
-            needs_site=lagged or site is None,
-            needs_time=lagged,
-            valid=tuple(valid for valid in plan.valid if valid.column in read),
-        )
-
     with open_database() as database:
-        names = [*(f.name for f in schema.features), *options.time, *options.site]
-        staging = Staging(database, options, names, make_plan)
-        staging.add(as_inputs(as_sources(source), models))
-        return _predict(staging, schema, models, predict, site, lagged)
+        staging = _open(database, schema, options, source, models, needs_site=site is None)
+        if site is None and options.site and not staging.plan.site:
+            if len(models) > 1:
+                where = staging.inputs[0].source.name
+                raise _needs_site(f"{where} has no column {','.join(options.site)!r}", models)
+            site = models[0]
+        return _predict(staging, schema, models, predict, site)
 
 
 def _needs_site(cause: str, models: Sequence[str]) -> InputError:
@@ -114,15 +178,10 @@ def _predict(
     models: Sequence[str],
     predict: Callable[[Any, Ints], Floats],
     site: str | None,
-    lagged: bool,
 ) -> Predictions:
-    database, timed = staging.database, bool(staging.plan.time)
-    settle_kinds(staging)
-    if not lagged:
-        staging.plan = dataclasses.replace(staging.plan, time=())
-    pager = Pager(staging, place_rows(staging, read_times(staging), None))
-    lines = database.columns(
-        f"""SELECT (file::BIGINT << 40) + line AS key, flaw, coalesce(site, '') AS site,
+    timed, pager = bool(staging.plan.time), _pager(staging, schema)
+    lines = staging.database.columns(
+        f"""SELECT {PLACE} AS key, flaw, coalesce(site, '') AS site,
                 replace(rtrim(clock, '{AGAIN}'), '{JOINT}', ' ') AS time
             FROM raw WHERE flaw NOT BETWEEN 1 AND {len(NOT_ROWS)} ORDER BY key"""
     )
@@ -135,26 +194,28 @@ def _predict(
             raise _needs_site(f"The run has no site {listed(map(repr, strangers), 3)}", models)
         warn(f"There is no model, and so no prediction, for the sites {listed(strangers, 5)}.")
 
-    flawed, names = lines["flaw"] > 0, np.array(sites, object)
-    unread = np.full(flawed.sum(), np.nan), np.array(FLAWS, object)[lines["flaw"][flawed]]
+    flawed, names, changes = lines["flaw"] > 0, np.array(sites, object), Counter[str]()
+    shape = (len(schema.classes.names),) if schema.classes and schema.classes.names else ()
+    unread = np.full((flawed.sum(), *shape), np.nan), np.array(FLAWS, object)[lines["flaw"][flawed]]
     parts = [(lines["key"][flawed], lines["site"][flawed] * (not staging.wide), *unread)]
     for page in pager.samples():
-        places, z = page.rows.places, np.full(len(page.reason), np.nan)
+        places, z = page.rows.places, np.full((len(page.reason), *shape), np.nan)
         agents, reasons = owners[places["agent"]], np.array(pager.reasons, object)[page.reason]
         reasons[(page.reason == 0) & (agents < 0)] = _NO_MODEL
         for rows, features in pager.encoded(page, schema):
             known = agents[rows] >= 0
             z[rows[known]] = predict(features[known], agents[rows[known]])
-        keys = (places["file"].astype(np.int64) << 40) + places["line"]
-        parts.append((keys, names[places["agent"]], z, reasons))
+        keys, written = (places["file"].astype(np.int64) << 40) + places["line"], places["line"] > 0
+        parts.append((keys[written], names[places["agent"][written]], z[written], reasons[written]))
+        changes += page.rows.changes
+    pager.warn_of_wild(changes)
     order = np.argsort(np.concatenate([part[0] for part in parts]), kind="stable")
     keys, own, z, reasons = (np.concatenate(column)[order] for column in zip(*parts, strict=True))
-    files, rows = np.divmod(keys, 1 << 40)
     return Predictions(
-        schema.prediction(z),
-        z if schema.classes else None,
+        schema,
+        z,
         np.full(len(z), site, object) if site and not staging.wide else own,
         lines["time"][np.searchsorted(lines["key"], keys)] if timed else None,
-        rows - np.array([given.source.typed for given in staging.inputs])[files],
+        staging.rows_of(*np.divmod(keys, 1 << 40)),
         reasons,
     )

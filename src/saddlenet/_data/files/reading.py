@@ -1,20 +1,23 @@
 """A file's layout, and small tables read whole."""
 
 import csv
+import dataclasses
 import os
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import dropwhile, islice, takewhile
 from pathlib import Path
 
 from saddlenet._base.errors import InputError
+from saddlenet._data.files.database import scratch_folder
 from saddlenet._data.files.options import TableOptions
-from saddlenet._data.files.scratch import scratch_folder
 from saddlenet._data.files.sources import TableSource, copy_as_text
-from saddlenet._data.rules.cells import CellRules
+from saddlenet._data.rules.cells import CellRules, is_number
 from saddlenet._data.rules.layout import (
+    Head,
     find_head,
+    is_caption,
     is_row,
     number_marks,
     records,
@@ -26,13 +29,44 @@ PARQUET_INDEX = "__index_level_0__"
 _HEAD_SIZE = 2**18
 
 
+_CAPTIONS = 5  # lines of units and the like, at most
+
+
 @dataclass(frozen=True)
 class TableLayout:
     delimiter: str
     header: list[str]
     header_row: int  # counted from 1, or 0 if there is none
     rules: CellRules
-    usual_width: int = 0  # of the first rows
+    head: Sequence[list[str]] = ()  # the file's first rows, from its top
+    captions: int = 0  # lines below the header that are no rows
+
+    @property
+    def below(self) -> int:
+        """How many lines stand above the first row."""
+        return self.header_row + self.captions
+
+    @property
+    def first_rows(self) -> Sequence[list[str]]:
+        return self.head[self.below :]
+
+    def stacked_hint(self) -> str:
+        """A sentence for a message, if several lines head the columns."""
+        top = list(takewhile(lambda row: not any(map(is_number, row)), self.head))
+        width = usual_width(self.head[len(top) :])[0]
+        block = list(takewhile(bool, reversed(top)))[::-1]
+        block = list(dropwhile(lambda row: len(row) < max(2, width / 2), block))
+        if not 2 <= len(block) <= _CAPTIONS or len(top) == len(self.head):
+            return ""
+        names = [block[-1][0] or "index", *[""] * (width - 1)]
+        for row in (row for row in block if row[1:]):
+            for k in range(1, width):  # a merged cell's name stands in its first column only
+                names[k] = f"{names[k]} {next(filter(None, row[k:0:-1]), '')}".strip()
+        return (
+            f"It has several header rows, lines {len(top) - len(block) + 1} to {len(top)}. Keep "
+            f"one, or name the columns with --skip-lines {len(top)} --columns "
+            f"{shlex.quote(','.join(names))}."
+        )
 
 
 def read_small_table(
@@ -88,19 +122,37 @@ def find_layout(
     head = find_head(text, names, "," if source.converted else options.delimiter, options.columns)
     if not any(map(is_row, head.rows)):
         raise InputError(f"{source.name} is empty. A table needs a header and some rows.")
+    rules = CellRules(options.missing, not_missing=options.not_missing)
     if source.typed:
-        return TableLayout(
-            ",", list(options.columns) or head.rows[0], 1, CellRules(options.missing)
-        )
+        return TableLayout(",", list(options.columns) or head.rows[0], 1, rules, head.rows)
+    captions = options.skip_lines or _count_captions(head, options.time)
+    rows = head.rows[head.below + captions :]
+    decimal, grouped = (".", False) if source.converted else number_marks(rows, head.delimiter)
+    rules = dataclasses.replace(
+        rules, decimal=options.decimal or decimal, grouped=grouped or bool(options.decimal)
+    )
+    return TableLayout(head.delimiter, head.header, head.below, rules, head.rows, captions)
+
+
+def _count_captions(head: Head, time: Sequence[str]) -> int:
+    """The lines below the header that have words where a time should be, and no number."""
+    folded = [name.casefold() for name in time]
+    places = [k for k, name in enumerate(head.header) if name.casefold() in folded]
     rows = head.rows[head.below :]
-    marks = (".", False) if source.converted else number_marks(rows, head.delimiter)
-    rules = CellRules(options.missing, *((options.decimal, True) if options.decimal else marks))
-    return TableLayout(head.delimiter, head.header, head.below, rules, usual_width(rows)[0])
+    lines = list(takewhile(lambda row: is_caption(row, places), rows))
+    if len(lines) > _CAPTIONS or len(lines) == len(rows):
+        return 0
+    worded = (
+        k + 1 for k, row in enumerate(lines) if any(row[at] for at in places if at < len(row))
+    )
+    return max(worded, default=0)
 
 
 def require_fitting(layout: TableLayout, options: TableOptions, where: str) -> None:
     """Names that are too few for the rows would each be given to the wrong column."""
-    header, width = layout.header, layout.usual_width
+    header, width = layout.header, usual_width(layout.first_rows)[0]
+    if not layout.first_rows:
+        return
     if options.columns and (width > len(header) or width == 1 < len(header)):
         remedy = "Name every column" if width > 1 else "Give the delimiter, as in --delimiter space"
         raise InputError(

@@ -1,25 +1,122 @@
-"""A table as a stream."""
+"""A table as a stream.
+
+Its usable rows are encoded once into a `Spool` on disk, from which a `TableStream` reads any
+rounds. A `TableDescription` holds what is known of the table beside its samples.
+"""
 
 import copy
+import dataclasses
+from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from saddlenet._base.errors import InputError
-from saddlenet._base.types import Ints
+from saddlenet._base.errors import InputError, listed
+from saddlenet._base.types import Floats, Ints
+from saddlenet._data.files.array_file import ArrayFile
 from saddlenet._data.files.census import Census
-from saddlenet._data.files.description import TableDescription
 from saddlenet._data.files.manifest import Manifest
 from saddlenet._data.files.sources import TableSource
-from saddlenet._data.files.spool import Spool
 from saddlenet._data.rules.clock import Clock
+from saddlenet._data.rules.schema import Schema
 from saddlenet._data.rules.times import TimeRules
-from saddlenet._losses import Logistic
-from saddlenet._streams.base import CHUNK_NUMBERS, Stream
+from saddlenet._losses import as_loss
+from saddlenet._streams.base import CHUNK_NUMBERS, Description, Stream
 from saddlenet._streams.chunk import Chunk
+
+ORIGIN = np.dtype([("instant", "f8"), ("y", "f8"), ("row", "i8"), ("file", "i4")])
+
+
+class Spool:
+    """The usable rows, in the stream's order."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self.rounds, self.agents = ArrayFile(np.int64), ArrayFile(np.int32)
+        self.targets, self.origins = ArrayFile(np.float64), ArrayFile(ORIGIN)
+        self._values = ArrayFile(np.float64, () if schema.sparse else (schema.dimension,))
+        self._indices, self._row_starts = ArrayFile(np.int32), ArrayFile(np.int64)
+        self._row_starts.append(np.zeros(1))
+        self.largest_target = 0.0
+
+    def append(self, places: dict[str, Any], features: Any) -> None:
+        """`places` are the rows' columns: those of ORIGIN, `round` and `agent`."""
+        targets = self._schema.scaled_target(places["y"])
+        self.largest_target = max(self.largest_target, float(np.abs(targets).max()))
+        origins = np.empty(len(targets), ORIGIN)
+        for name in ORIGIN.names or ():
+            origins[name] = places[name]
+        self.rounds.append(places["round"])
+        self.agents.append(places["agent"])
+        self.targets.append(targets)
+        self.origins.append(origins)
+        if self._schema.sparse:
+            self._row_starts.append(features.indptr[1:].astype(np.int64) + len(self._values))
+            self._indices.append(features.indices)
+            features = features.data
+        self._values.append(features)
+
+    def first_row(self, round_: int) -> int:
+        """The first row of that round, or of a later one."""
+        return bisect_left(self.rounds, round_)
+
+    def row_after(self, row: int, numbers: int) -> int:
+        """Where a span from `row` ends if it is to hold about that many numbers."""
+        if self._schema.sparse:
+            return bisect_right(self._row_starts, self._row_starts[row] + numbers) - 1
+        return row + numbers // self._schema.dimension
+
+    def features(self, start: int, stop: int) -> Any:
+        if not self._schema.sparse:
+            return self._values.read(start, stop)
+        from scipy.sparse import csr_array
+
+        starts = self._row_starts.read(start, stop + 1)
+        span = int(starts[0]), int(starts[-1])
+        parts = self._values.read(*span), self._indices.read(*span), starts - starts[0]
+        return csr_array(parts, shape=(stop - start, self._schema.dimension))
+
+
+class TableDescription(Description):
+    """For those who see the table only as a stream."""
+
+    def __init__(self, manifest: Manifest, census: Census, clock: Callable[[], Clock]) -> None:
+        self._manifest, self._census, self._clock = manifest, census, clock
+        self.schema, self.options = manifest.schema, manifest.options
+
+    @property
+    def skipped(self) -> Mapping[str, int]:
+        return self._census.skipped
+
+    @property
+    def filled(self) -> Mapping[str, int]:
+        return self._census.filled
+
+    @property
+    def flattery(self) -> str:
+        lagged = [feature for feature in self._manifest.schema.features if feature.lagged]
+        spans = [length.micros for feature in lagged if (length := feature.span_length)]
+        step = self._clock().length.micros if spans else 1.0
+        lags = [*(f.lag for f in lagged if f.lag), *(round(span / step) for span in spans)]
+        if (steps := min(lags, default=1)) <= 1:
+            return ""
+        return (
+            f"The shortest lag is {steps:,} steps, but each row is predicted by a model that has "
+            f"learned the targets up to one step before it. So these scores flatter a forecast "
+            f"{steps:,} steps ahead, and cannot rank methods for one. For that, use saddlenet "
+            f"forecast --ahead {steps}."
+        )
+
+    def site_rows(self) -> dict[str, dict[str, Any]]:
+        counts = self._census.sites.items()
+        return {site: {"rows_used": n.used, "skipped": n.skipped} for site, n in counts}
+
+    def stored(self) -> dict[str, Any]:
+        return self._manifest.to_json(list(self._census.sites))
+
 
 _LOG_ROWS = 20_000
 _TIMED_ROWS = 100_000
@@ -48,8 +145,9 @@ class TableStream(Stream):
         self.agents, self.rounds = len(self.sites), census.rounds
         self.dimension, self.sparse = self.schema.dimension, self.schema.sparse
         self.warmup, self.target_scale = self.schema.warmup, self.schema.target.scale
-        self.loss = Logistic() if self.schema.labels else None
-        self.scale = max(1.0, spool.largest_target)
+        classes = self.schema.classes
+        self.loss = as_loss("softmax" if classes.names else "logistic") if classes else None
+        self.scale = 1.0 if classes else max(1.0, spool.largest_target)
 
     def __repr__(self) -> str:
         return (
@@ -64,9 +162,33 @@ class TableStream(Stream):
         features, targets = self._spool.features(first, last), self._spool.targets.read(first, last)
         if rows is not None:
             features, targets = features[rows], targets[rows]
+        targets = self._as_numbered(targets)
         starts = np.zeros((stop - start) * len(agents) + 1, np.int64)
         np.cumsum(np.bincount(slots, minlength=len(starts) - 1), out=starts[1:])
         return Chunk(start, len(agents), starts, features, targets)
+
+    def _as_numbered(self, targets: Floats) -> Floats:
+        """The spool may hold two classes as −1 and +1."""
+        classes = self.schema.classes
+        return np.maximum(targets, 0.0) if classes and classes.names else targets
+
+    def numbered(self) -> tuple[Stream, int]:
+        if not (classes := self.schema.classes):
+            return super().numbered()
+        stream, named = copy.copy(self), dataclasses.replace(classes, names=classes.labels)
+        stream.schema = dataclasses.replace(self.schema, classes=named)
+        stream._manifest = dataclasses.replace(self._manifest, schema=stream.schema)
+        stream.loss = as_loss("softmax")
+        return stream, len(named.names)
+
+    def require_classes(self, loss: Any) -> None:
+        if (classes := self.schema.classes) and classes.names:
+            raise InputError(
+                f"The {loss.name} loss needs two classes, but column {self.schema.target.name!r} "
+                f"has {len(classes.names)}: {listed(classes.names)}. Use the softmax loss, or name "
+                "one with --positive or --negative, to set it against the rest."
+            )
+        super().require_classes(loss)
 
     def _slots(self, first: int, last: int, start: int, agents: range) -> tuple[Ints, Ints | None]:
         """A block's slots in a span of the spool, and their rows unless those are all of it."""
@@ -115,7 +237,6 @@ class TableStream(Stream):
         start, spool, schema = 0, self._spool, self.schema
         sources = [given.source for given in self._manifest.inputs]
         files = np.array([source.path and Path(source.name).name for source in sources], object)
-        header_lines = np.array([source.typed for source in sources])
         names, phases = np.array(self.sites, object), np.array(["scored", "warm-up"], object)
         while True:
             numbers = CHUNK_NUMBERS if self.sparse else _LOG_ROWS * self.dimension
@@ -124,15 +245,15 @@ class TableStream(Stream):
             slots, rows = self._slots(first, last, 0, range(self.agents))
             origins = spool.origins.read(first, last)[slice(None) if rows is None else rows]
             round_, agent = np.divmod(slots, self.agents)
-            columns = {"site": names[agent]}
+            columns, y = {"site": names[agent]}, self._as_numbered(origins["y"])
             if self.options.time:
                 instants, places = np.unique(origins["instant"], return_inverse=True)
                 columns["time"] = np.array(self.times.spell(instants), object)[places]
             yield columns | {
                 "round": round_ + 1,
-                "file": files[origins["file"]],
-                "row": origins["line"] - header_lines[origins["file"]],
-                "target": schema.prediction(origins["y"]) if schema.labels else origins["y"],
+                "file": np.where(origins["row"] > 0, files[origins["file"]], None),
+                "row": origins["row"],
+                "target": schema.classes.label(y) if schema.classes else y,
                 "phase": phases[(round_ < schema.warmup).astype(int)],
             }
             if (start := stop) >= min(rounds, self.rounds):

@@ -8,37 +8,55 @@ import numpy as np
 
 from saddlenet._base.errors import InputError, warn
 from saddlenet._data.files.paging import Pager
-from saddlenet._data.rules.lags import require_narrow
+from saddlenet._data.files.plan import require_narrow
 from saddlenet._data.rules.schema import Column, Schema
 
 DEFAULT_ROUNDS = 24
 
 
-def warm_up(pager: Pager, units: Schema | None = None, whole: bool = False) -> Schema:
-    """The schema, from the usable rows of the warm-up or of the `whole` table, or from `units`."""
-    staging, plan, classes = pager.staging, pager.plan, pager.classes
+def warmup_rounds(pager: Pager) -> int:
+    """By default they are counted from the first usable row, since lags can empty those before."""
+    staging, rounds = pager.staging, pager.placement.rounds
     given = staging.options.warmup or 0 if staging.pairs else staging.options.warmup
+    usable = (page.rows.places["round"][page.reason == 0] for page in pager.samples())
+    if given == 0 or (first := next((int(each[0]) for each in usable if len(each)), None)) is None:
+        return 0
+    if given is None:
+        length = min(DEFAULT_ROUNDS, (rounds - first) // 10)
+        return first + length if length else 0
+    if given >= rounds:
+        raise InputError(
+            f"--warmup is {given:,}, but the table has {rounds:,} rounds, so none would be "
+            "scored. Give a shorter one."
+        )
+    if given <= first:
+        warn(
+            f"The warm-up has no usable row, so nothing is scaled. The first is in round "
+            f"{first + 1:,}: give a longer --warmup."
+        )
+    return given
+
+
+def warm_up(pager: Pager, warmup: int, units: Schema | None = None) -> Schema:
+    """The schema, from the usable rows of the first `warmup` rounds, or from `units`."""
+    staging, plan, classes = pager.staging, pager.plan, pager.classes
     columns = [*plan.features, Column(str(plan.target))]
     numeric = [j for j, column in enumerate(columns) if column.categories is None]
     seen = {j: set[str]() for j in range(len(columns)) if j not in numeric}
-    moments, warmup = _Moments(len(numeric)), pager.placement.rounds if whole else None
-    for page in pager.samples():
+    moments = _Moments(len(numeric))
+    for page in pager.samples() if warmup and not (units or staging.pairs) else ():
         rounds, cells = page.rows.places["round"], [*page.cells, page.y]
-        if not (usable := page.reason == 0).any():
-            continue
-        if warmup is None:
-            warmup = _length(given, int(rounds[usable][0]), pager.placement.rounds)
-        if (early := usable & (rounds < warmup)).any():
+        if (early := (page.reason == 0) & (rounds < warmup)).any():
             moments.add(np.stack([cells[j][early] for j in numeric]))
             for j, categories in seen.items():
                 categories.update(cells[j][early])
         if rounds[-1] >= warmup:
             break
     if staging.pairs:
-        return Schema(columns[-1], (), classes, staging.pairs.indices, warmup=warmup or 0)
+        return Schema(columns[-1], (), classes, staging.pairs.indices, warmup=warmup)
     rules = min((layout.rules for layout in staging.layouts), key=lambda rules: rules.decimal)
     if units:
-        return dataclasses.replace(units, rules=rules, warmup=warmup or 0)
+        return dataclasses.replace(units, rules=rules, warmup=warmup)
     for j, (mean, scale) in zip(numeric, moments.result(), strict=True):
         if not np.isfinite([mean, scale]).all():
             raise InputError(
@@ -50,29 +68,11 @@ def warm_up(pager: Pager, units: Schema | None = None, whole: bool = False) -> S
     for j, categories in seen.items():
         stated = columns[j].categories
         columns[j] = dataclasses.replace(columns[j], categories=stated or tuple(sorted(categories)))
-    schema = Schema(columns[-1], tuple(columns[:-1]), classes, None, rules, warmup or 0)
+    schema = Schema(columns[-1], tuple(columns[:-1]), classes, None, rules, warmup)
     require_narrow(len(schema.columns))
     if twice := [name for name, count in Counter(schema.columns).items() if count > 1]:
         raise InputError(f"Two features would both be named {twice[0]!r}. Rename that column.")
     return dataclasses.replace(schema, valid=plan.valid, wide=staging.options.wide)
-
-
-def _length(given: int | None, first: int, rounds: int) -> int:
-    if given is None:
-        # Counted from the first usable row, since lags or gaps can empty the rounds before it.
-        length = min(DEFAULT_ROUNDS, (rounds - first) // 10)
-        return first + length if length else 0
-    if given >= rounds:
-        raise InputError(
-            f"--warmup is {given:,}, but the table has {rounds:,} rounds, so none would be "
-            "scored. Give a shorter one."
-        )
-    if 0 < given <= first:
-        warn(
-            f"The warm-up has no usable row, so nothing is scaled. The first is in round "
-            f"{first + 1:,}: give a longer --warmup."
-        )
-    return given
 
 
 class _Moments:

@@ -17,7 +17,7 @@ import numpy as np
 from saddlenet._base.errors import InputError
 from saddlenet._base.types import Floats, Ints
 from saddlenet._data.files.array_file import ArrayFile
-from saddlenet._data.files.cell_sql import JOINT
+from saddlenet._data.files.database import JOINT
 from saddlenet._data.files.plan import ColumnPlan
 from saddlenet._data.files.reading import TableLayout
 from saddlenet._data.rules.cells import CellRules, find_column, to_text
@@ -28,13 +28,15 @@ from saddlenet._data.rules.schema import WIDE_TARGET
 class WideCells:
     """The sites' cells in every line read so far. A class is kept as its place in `labels`."""
 
-    def __init__(self, plan: ColumnPlan, ignored: Sequence[str]) -> None:
+    def __init__(self, plan: ColumnPlan, ignored: Sequence[str], blind: bool) -> None:
+        self._blind = blind
         self._shared = [name for name in dict.fromkeys(plan.needed) if name != WIDE_TARGET]
         self._ignored, self._classes = ignored, WIDE_TARGET in plan.text
         self._lagged = WIDE_TARGET in plan.numeric
         self._file = ArrayFile(np.float64)
         self._starts: list[int] = []
         self.sites: list[list[str]] = []  # of each input, sorted
+        self.columns: list[str] = []  # all the sites, in the files' own order
         self.labels: dict[str, int] = {}
 
     def split_off(
@@ -52,6 +54,7 @@ class WideCells:
             raise InputError(f"{where} has no column left for a site, so it is not --wide.")
         find_column(Counter(names).most_common(1)[0][0], names, where)  # it refuses a repeated one
         self.sites.append(names)
+        self.columns = list(dict.fromkeys([*self.columns, *(header[i] for i in sorted(own))]))
         self._starts.append(len(self._file))
         pick = itemgetter(*own, 0)  # one more, so that it gives a tuple
         slim = [*(header[i] for i in shared), WIDE_TARGET, "."]
@@ -59,16 +62,19 @@ class WideCells:
             writer = csv.writer(out, lineterminator="\n")
             for number, row in enumerate(rows, 1):
                 values = np.full(len(own), math.nan)
-                if number <= layout.header_row or not any(map(str.strip, row)):
+                empty = not any(map(str.strip, row)) and not (self._blind and len(row) > 1)
+                if number <= layout.header_row or empty:
                     line = [" "]
-                elif len(row) == 1 < width:
+                elif len(row) == 1 < width or number <= layout.below:
                     line = ["x"]
-                elif all(map(str.__eq__, map(to_text, row), header)):
+                elif not self._blind and all(map(str.__eq__, map(to_text, row), header)):
                     line = slim if shared else [" "]
                 else:
                     row += [""] * (width - len(row))
                     values, stray = self._values(pick(row)[:-1], names, layout.rules)
                     line = [*(row[i] for i in shared), stray, "0", "".join(row[width:])]
+                    if line[-1].strip():  # its cells may stand in the wrong columns
+                        values[:] = math.nan
                 writer.writerow(line)
                 self._file.append(values)
         return TableLayout(",", slim, layout.header_row, layout.rules)

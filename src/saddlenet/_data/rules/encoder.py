@@ -114,8 +114,8 @@ class RowEncoder:
             return math.nan, schema.target.absence
         if schema.classes is None:
             return schema.scaled_target(value), None
-        sign = schema.classes.sign(value)
-        return (sign, None) if sign else (math.nan, OTHER_CLASS)
+        target = schema.classes.target(value)
+        return target, OTHER_CLASS if math.isnan(target) else None
 
     def _array(self, name: str, values: list[Any]) -> Any:
         if name in self._text:

@@ -76,7 +76,7 @@ def find_head(
 
     place = max(range(len(rows)), key=likeness)
     header, below = rows[place], place + 1
-    if columns and not (header and set(header) <= set(columns)):
+    if columns and not (2 * len(header) >= len(columns) and set(header) <= set(columns)):
         header, below = list(columns), 0
     elif columns and header == list(columns[1:]):
         header = list(columns)
@@ -122,13 +122,13 @@ def require_column(name: str, header: Sequence[str], where: str, hint: str = "")
     return place
 
 
-def usual_width(rows: list[list[str]]) -> tuple[int, int]:
+def usual_width(rows: Iterable[list[str]]) -> tuple[int, int]:
     """The commonest number of cells above one, and how many rows have it."""
     counts = Counter(len(row) for row in rows if len(row) > 1)
     return max(counts.items(), key=lambda item: item[::-1], default=(1, 0))
 
 
-def number_marks(rows: list[list[str]], delimiter: str) -> tuple[str, bool]:
+def number_marks(rows: Iterable[list[str]], delimiter: str) -> tuple[str, bool]:
     """The decimal mark, and whether the other one is known to group thousands.
 
     1,234 could be either. Unless other cells settle it, it is later refused as text, with the

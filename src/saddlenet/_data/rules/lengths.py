@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache, cached_property
@@ -11,6 +12,7 @@ from zoneinfo import ZoneInfo, available_timezones
 import numpy as np
 
 from saddlenet._base.errors import InputError, unknown
+from saddlenet._base.types import Floats
 
 HOUR, DAY = 3600e6, 86_400e6
 MICROS = {"ms": 1e3, "s": 1e6, "min": 60e6, "h": HOUR, "d": DAY, "w": 7 * DAY}
@@ -38,6 +40,14 @@ AMBIGUOUS_ZONES = {
     "IST": "Asia/Kolkata, Europe/Dublin or Asia/Jerusalem",
     "SST": "Asia/Singapore or Pacific/Pago_Pago",
 }
+# Of the zones that fit some offsets, one of these is named if it can be.
+_POPULOUS_ZONES: tuple[str, ...] = (
+    "Europe/London",
+    "Europe/Paris",
+    "Europe/Athens",
+    "America/New_York",
+)
+_POPULOUS_ZONES += ("America/Chicago", "America/Denver", "America/Los_Angeles", "Australia/Sydney")
 
 
 @cache
@@ -79,12 +89,40 @@ def from_wall(walls: Any, zone: tzinfo) -> Any:
     return _moved(walls, zone, lambda t: -(zone.utcoffset(t) or timedelta()))
 
 
-def _moved(micros: Any, zone: tzinfo, offset: Any) -> Any:
+def _moved(micros: Any, zone: tzinfo, offset: Callable[[datetime], timedelta | None]) -> Any:
+    """The offset is looked up once a day, but for the days on which it changes."""
     if zone is UTC:
         return micros
+
+    def offsets(times: Floats) -> Floats:
+        return np.array(
+            [(offset(t) or timedelta()).total_seconds() for t in as_dates(times).tolist()]
+        )
+
     inside = np.clip(np.ravel(micros), -719_160 * DAY, 2_932_890 * DAY)  # the years 1 to 9999
-    moments: list[datetime] = as_dates(inside).tolist()
-    return micros + 1e6 * np.reshape([offset(t).total_seconds() for t in moments], np.shape(micros))
+    days, which = np.unique(inside // DAY, return_inverse=True)
+    seconds = offsets(days * DAY)[which]
+    changing = seconds != offsets((days + 1) * DAY)[which]
+    seconds[changing] = offsets(inside[changing])
+    return micros + 1e6 * seconds.reshape(np.shape(micros))
+
+
+def offset_text(seconds: float) -> str:
+    """As in +05:30."""
+    hours, minutes = divmod(round(abs(seconds) / 60), 60)
+    return f"{'-' if seconds < 0 else '+'}{hours:02}:{minutes:02}"
+
+
+def zone_of(marks: Iterable[tuple[float, float]]) -> str:
+    """A zone that has those offsets, in seconds, at those instants. "" for UTC, or if none has."""
+    wanted = [(datetime.fromtimestamp(at / 1e6, UTC), timedelta(0, offset)) for at, offset in marks]
+    if len(offsets := {offset.total_seconds() for _, offset in wanted}) < 2:
+        return "".join(offset_text(seconds) for seconds in offsets if seconds)
+    for name in (*_POPULOUS_ZONES, *sorted(available_timezones())):
+        zone = ZoneInfo(name)
+        if all(moment.astimezone(zone).utcoffset() == offset for moment, offset in wanted):
+            return name
+    return ""
 
 
 def as_dates(micros: Any) -> Any:
@@ -100,7 +138,9 @@ class Length:
 
     @classmethod
     def parse(cls, text: str, flag: str) -> "Length":
-        match = re.fullmatch(r"((?:\d*\.)?\d+(?:e[-+]?\d+)?)? *([a-z]*)", text.lower())
+        match = re.fullmatch(
+            r"((?:\d++(?:\.\d++)?|\.\d++)(?:e[-+]?\d++)?)? *+([a-z]*+)", text.lower()
+        )
         size, name = (float(match[1] or 1), match[2]) if match and text else (0.0, "")
         if name == "m" and text.endswith("M"):
             raise InputError(f"{flag} has {text!r}. Write min for minutes, or month for months.")

@@ -14,6 +14,5 @@ def log_lines(rows: Mapping[str, Any], z: Floats, schema: Schema | None, header:
     for name, column in rows.items():
         columns[name] = column
         if name == "target":
-            columns["prediction"] = schema.prediction(z) if schema else z
-            columns |= {"score": z} if schema and schema.labels else {}
+            columns |= schema.outputs(z) if schema else {"prediction": z}
     return as_lines(columns, header)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,12 +12,13 @@ import msgspec
 import numpy as np
 
 from saddlenet._base.formats import Format, typed
-from saddlenet._base.types import Floats
+from saddlenet._base.types import Array, Floats
 from saddlenet._data.rules.cells import CellRules, as_label, to_text
 from saddlenet._data.rules.lengths import Length
 from saddlenet._data.rules.valid import ValidRange
 
-# 2 added lags by time, fill, valid ranges and wide tables; 3, words that are not missing.
+# 2 added lags by time, fill, valid ranges and wide tables; 3, words that are not missing,
+# and more than two classes.
 FORMAT = Format("columns", {2: [], 3: []})
 WIDE_TARGET = "value"
 DENSE_UP_TO = 32  # LIBSVM features; wider rows are sparse
@@ -77,23 +79,36 @@ class Column:
 
 @dataclass(frozen=True)
 class Classes:
-    """The two classes. A side that is None takes every label but the other side's."""
+    """Two sides, whose targets are −1 and +1, or `names`, whose targets are their places.
+
+    A side that is None takes every label but the other side's. Sides with names are 0 and 1.
+    """
 
     negative: str | None = None
     positive: str | None = None
     rest: str | None = None  # what to call that side, where the table had one such label
+    names: tuple[str, ...] = ()
 
     @property
-    def labels(self) -> tuple[str, str]:
+    def labels(self) -> tuple[str, ...]:
         rest = self.rest or f"not {self.positive or self.negative}"
-        return self.negative or rest, self.positive or rest
+        return self.names or (self.negative or rest, self.positive or rest)
 
-    def sign(self, cell: str | float) -> float:
-        """±1, or 0 for a label that is in neither class."""
-        label = as_label(to_text(cell))
-        if label in (self.negative, self.positive):
-            return 1.0 if label == self.positive else -1.0
-        return float(self.positive is None) - float(self.negative is None)
+    def target(self, cell: str | float) -> float:
+        """NaN for a label that is in no class."""
+        label, sides = as_label(to_text(cell)), (self.negative, self.positive)
+        if sides == (None, None):
+            return float(self.names.index(label)) if label in self.names else math.nan
+        if label not in sides and None not in sides:
+            return math.nan
+        side = float(sides.index(label if label in sides else None))
+        return side if self.names else 2 * side - 1
+
+    def label(self, targets: Array) -> Array:
+        """The label of each target. For two sides, any score will do. NaN has none."""
+        places = targets if self.names else np.greater(targets, 0)
+        places = np.where(np.isnan(targets), -1, places).astype(int)
+        return np.array([*self.labels, None], dtype=object)[places[()]]
 
 
 @dataclass(frozen=True)
@@ -140,8 +155,8 @@ class Schema:
         return len(self.indices or ()) > DENSE_UP_TO
 
     @property
-    def labels(self) -> tuple[str, str] | None:
-        """The names of the classes −1 and +1, or None for a regression."""
+    def labels(self) -> tuple[str, ...] | None:
+        """The classes' names in the order of their targets, or None for a regression."""
         return self.classes.labels if self.classes else None
 
     def encode(self, values: Sequence[Any], rows: int) -> Floats:
@@ -164,7 +179,16 @@ class Schema:
         return (value - self.target.mean) / self.target.scale
 
     def in_file_units(self, x: Floats) -> dict[str, Any]:
-        """A model's coefficients and intercept, for the columns as they are in the file."""
+        """A model's coefficients and intercept, for the columns as they are in the file.
+
+        Numbered classes each have their own, under "classes".
+        """
+        if not (self.classes and self.classes.names):
+            return self._in_file_units(x)
+        each = map(self._in_file_units, np.reshape(x, (-1, self.dimension)))
+        return {"classes": dict(zip(self.classes.names, each, strict=False))}
+
+    def _in_file_units(self, x: Floats) -> dict[str, Any]:
         weights = np.asarray(x[:-1], dtype=np.float64) * self.target.scale
         intercept = float(x[-1]) * self.target.scale + self.target.mean
         if self.indices is None:
@@ -176,11 +200,29 @@ class Schema:
         return {"coefficients": coefficients, "intercept": intercept}
 
     def prediction(self, z: Any) -> Any:
-        """z = h·x, or an array of them, in the target's units or as a label. NaN has no label."""
-        if self.labels is None:
+        """z = h·x, or an array of them, in the target's units or as a label. NaN has no label.
+
+        For numbered classes, the last axis of z has a score for each.
+        """
+        if self.classes is None:
             return z * self.target.scale + self.target.mean
-        choices = np.array([*self.labels, None], dtype=object)
-        return choices[np.where(np.isnan(z), 2, np.greater(z, 0))[()]]
+        if self.classes.names:
+            z = np.where(np.isnan(z).any(axis=-1), np.nan, np.argmax(z, axis=-1))
+        return self.classes.label(z)
+
+    def probabilities(self, z: Floats) -> Floats:
+        """(rows, classes), as the logistic and softmax losses have them."""
+        scores = z if z.ndim == 2 else np.column_stack([np.zeros(len(z)), z])
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+    def outputs(self, z: Floats) -> dict[str, Array]:
+        """The columns that a file of predictions has for those rows' scores."""
+        if not (self.classes and self.classes.names):
+            return {"prediction": self.prediction(z)} | ({"score": z} if self.classes else {})
+        z = z.reshape(-1, len(self.classes.names))
+        chances = zip(self.classes.names, self.probabilities(z).T, strict=True)
+        return {"prediction": self.prediction(z)} | {f"p({name})": p for name, p in chances}
 
     def to_json(self) -> dict[str, Any]:
         """Plain values with no None among them, so that TOML can hold them too."""

@@ -7,12 +7,14 @@ from functools import cache
 from itertools import combinations, permutations
 
 from saddlenet._base.errors import InputError, warn
+from saddlenet._data.rules.cells import is_number
 from saddlenet._data.rules.dates import COMPACT, ORDERS, read_date
 from saddlenet._data.rules.lengths import UNIT_OF, Length
 
 DATE, NUMBER = "date", "number"
 CALENDAR = ("y", "q", "mo", "w", "d")
 _HOURS = {"h", "min", "s"}
+_QUALIFIER = re.compile(r"^(#|(iso|epi|mmwr|calendar)[-_ ]?)|[-_ ]?(number|num|no)$")
 _WORDS = {DATE: DATE, "time": DATE, "clock": DATE, NUMBER: NUMBER}
 
 Cells = Sequence[Sequence[str]]  # some rows of the time columns
@@ -48,23 +50,33 @@ def parts_of(
 ) -> tuple[str, ...]:
     """A count that follows a date is its hour, if its name or its range says so."""
     cells = list(zip(*sample, strict=True))
-    numeric = [2 * sum(map(_is_number, column)) > len(column) for column in cells]
+    numeric = [2 * sum(map(is_number, column)) > len(column) for column in cells]
     names = [UNIT_OF.get(name.lower(), "") for name in columns]
+    if len(names) > 1 and not by_names_only:
+        names = _units_named(columns)
     units = [name if number else "" for name, number in zip(names, numeric, strict=True)]
     whole = {"y", "mo", "d"} <= set(units)
     for place in range(0 if whole else 1, 0 if by_names_only else len(units)):
         if not (names[place] or "h" in units) and _is_hour(columns[place], cells[place]):
             units[place] = "h"
     dated = {"y", "mo"} <= set(units) <= {"y", "mo", "d", *_HOURS}
-    if len(set(units)) == len(units) and (
-        dated or (set(units) == {"y", "q"} and not by_names_only)
-    ):
+    if not by_names_only:  # a pattern is for all the columns' text
+        dated = (dated or set(units) in ({"y", "q"}, {"y", "w"})) and "%" not in date_format
+    if dated and len(set(units)) == len(units):
         return tuple(units)
     apart = len(units) > 1 and units[0] not in _HOURS and set(units[1:]) <= _HOURS
     written = date_format not in ("", *ORDERS) or not all(numeric)
     if not (written or ((apart or len(units) == 1) and _is_compact(cells[0]))):
         return (NUMBER,) * len(units)
     return (DATE, *units[1:]) if apart else (DATE,) * len(units)
+
+
+def _units_named(columns: Sequence[str]) -> list[str]:
+    units: list[str] = []
+    for name in (_QUALIFIER.sub("", name.lower()) for name in columns):
+        short = {"yy": "y", "dy": "d", "mm": "min" if "h" in units else "mo"}
+        units.append(short.get(name) or UNIT_OF.get(name, ""))
+    return units
 
 
 def require_largest_first(columns: Sequence[str], sample: Cells) -> None:
@@ -96,10 +108,6 @@ def require_largest_first(columns: Sequence[str], sample: Cells) -> None:
             return
 
 
-def _is_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", cell))
-
-
 def _is_hour(name: str, cells: Sequence[str]) -> bool:
     if not all(re.fullmatch(r"[0-9]+(\.0*)?", cell) for cell in cells):
         return False
@@ -109,6 +117,7 @@ def _is_hour(name: str, cells: Sequence[str]) -> bool:
 
 def _is_compact(cells: Sequence[str]) -> bool:
     """Whether all are dates such as 20140131."""
+    cells = [cell.removesuffix(".0") for cell in cells]
     if len(set(map(len, cells))) != 1 or len(cells[0]) not in COMPACT:
         return False
     try:

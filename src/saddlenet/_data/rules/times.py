@@ -12,11 +12,14 @@ import numpy as np
 from saddlenet._base.errors import unknown
 from saddlenet._base.types import Floats
 from saddlenet._data.rules.cells import to_text
-from saddlenet._data.rules.dates import ORDERS, read_date
-from saddlenet._data.rules.lengths import as_dates, as_zone
+from saddlenet._data.rules.dates import ORDERS, WEEKS, for_strptime, read_date, week_start
+from saddlenet._data.rules.lengths import as_dates, as_zone, offset_text, to_wall
 from saddlenet._data.rules.time_parts import CALENDAR, DATE, NUMBER, part_length, parts_of
 
 _EPOCH, _MICRO = datetime(1970, 1, 1), timedelta(microseconds=1)
+_SERIAL_EPOCH = datetime(1899, 12, 30)  # day 0 of a spreadsheet
+UNIX, SERIAL = "unix", "excel"
+_FORMS = (*ORDERS, *WEEKS, UNIX, SERIAL)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=UTC)
 
 
@@ -33,10 +36,13 @@ class TimeRules:
     timezone: str = ""
     decimal: str = "."
     zoned: bool = False  # whether times are spelled with their zone
+    marks: tuple[tuple[float, float], ...] = ()  # (instant, offset) where the times show a zone
 
     def __post_init__(self) -> None:
-        if (form := self.date_format) not in ("", "unix", *ORDERS) and "%" not in form:
-            raise unknown("date format", form, [*ORDERS, "unix", "a pattern such as %d/%m/%Y"])
+        if "%" in (form := self.date_format):
+            for_strptime(form)
+        elif form and form not in _FORMS:
+            raise unknown("date format", form, [*_FORMS, "a pattern such as %d/%m/%Y"])
         as_zone(self.timezone)
 
     @cached_property
@@ -53,13 +59,18 @@ class TimeRules:
 
     def read(self, cells: Sequence[str]) -> tuple[float, bool]:
         """The instant, and whether the cells name their zone. ValueError if they are no time."""
+        instant, offset = self.read_with_offset(cells)
+        return instant, offset is not None
+
+    def read_with_offset(self, cells: Sequence[str]) -> tuple[float, float | None]:
+        """The instant, and the seconds by which it is written ahead of UTC, if the cells say."""
         try:
             if not self.dated:
-                return self._packed(cells), False
+                return self._packed(cells), None
             moment = self._moment(cells)
-            if moment.tzinfo:
-                return (moment - _UTC_EPOCH) / _MICRO, True
-            return (moment - _EPOCH - (self.zone.utcoffset(moment) or timedelta())) / _MICRO, False
+            if (offset := moment.utcoffset()) is not None:
+                return (moment - _UTC_EPOCH) / _MICRO, offset.total_seconds()
+            return (moment - _EPOCH - (self.zone.utcoffset(moment) or timedelta())) / _MICRO, None
         except OverflowError as error:
             raise ValueError(cells) from error
 
@@ -80,7 +91,8 @@ class TimeRules:
         if len(cells) == 1 and self.parts != ("y",):
             return self._written(cells[0])
         texts, counts, micros = list[str](), dict[str, float](), 0.0
-        for part, cell in zip(self.parts or parts_of(self.columns, [cells]), cells, strict=True):
+        parts = self.parts or parts_of(self.columns, [cells], self.date_format)
+        for part, cell in zip(parts, cells, strict=True):
             if part in (DATE, NUMBER):
                 texts.append(cell)
             elif part == "mo" and cell.isalpha():
@@ -93,11 +105,13 @@ class TimeRules:
             if "%" not in self.date_format and re.match(r"\d\d?:", texts[0]):
                 texts.append(texts.pop(0))  # the clock was named first
             texts[0] = re.sub(r"[ T]00:00:00(\.0+)?$", "", texts[0])  # as spreadsheets have dates
-        day = self._written(" ".join(texts)) if texts else _calendar_day(**counts)
+        day = self._written(" ".join(texts)) if texts else _calendar_day(self.date_format, **counts)
         return day + timedelta(0, 0, micros)
 
     def _written(self, text: str) -> datetime:
-        if self.date_format != "unix":
+        if self.date_format == SERIAL:
+            return _SERIAL_EPOCH + timedelta(0, round(86_400 * self._number(text)))
+        if self.date_format != UNIX:
             return read_date(text, self.date_format, self.zone)
         # 1e11 seconds are 3,000 years, so larger numbers count milli-, micro- or nanoseconds.
         number = self._number(text)
@@ -120,10 +134,13 @@ class TimeRules:
         return instant + later * again
 
     def spell(self, instants: Floats) -> list[str]:
+        """Dates in ISO 8601. Those with a zone are its local times, with their offsets."""
         if self.dated:
-            unit = "us" if (instants % 1e6).any() else "s"
-            zone = "UTC" if self.zoned else "naive"
-            return np.datetime_as_string(as_dates(instants), unit, zone).tolist()  # type: ignore[call-overload,no-any-return]
+            walls = to_wall(instants, self.zone)
+            texts = np.datetime_as_string(as_dates(walls), "us" if (walls % 1e6).any() else "s")
+            offsets, which = np.unique((walls - instants) / 1e6, return_inverse=True)
+            ends = ["Z" * self.zoned if self.zone is UTC else offset_text(s) for s in offsets]
+            return [text + ends[k] for text, k in zip(texts.tolist(), which.tolist(), strict=True)]
         digits = []
         for _ in self.columns[1:]:
             instants, digit = np.divmod(instants, self._base)
@@ -134,10 +151,15 @@ class TimeRules:
 
 @lru_cache(4096)
 def _calendar_day(
-    y: float = 1900, q: float = 0, mo: float | None = None, w: float = 0, d: float = 1
+    form: str,
+    y: float = 1900,
+    q: float = 0,
+    mo: float | None = None,
+    w: float | None = None,
+    d: float = 1,
 ) -> datetime:
     if mo is not None:
         return datetime(round(y), round(mo), round(d))
-    if w:
-        return datetime.fromisocalendar(round(y), round(w), round(d))
+    if w is not None:
+        return week_start(round(y), round(w), form) + timedelta(d - 1)
     return datetime(round(y), round(3 * q - 2) if q else 1, 1) + timedelta(d - 1)
