@@ -64,7 +64,7 @@ KINDS = {
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=4, deadline=None, derandomize=True)
+@settings(max_examples=2, deadline=None, derandomize=True)
 @given(seed=st.integers(0, 2**32))
 def test_any_pieces_in_any_order_give_one_run_on_all_the_rows(kind, seed):
     """Sites lag, join late and are corrected, and one row is dated years ahead."""

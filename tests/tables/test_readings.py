@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from saddlenet import InputError, SaddlenetWarning
+from saddlenet import InputError, Network, SaddlenetWarning, Stream
 from saddlenet._data.files import TableOptions, load_readings
 from saddlenet._data.files.store import Catalogue, ReadingStore, Rows
 from saddlenet._data.files.timeline import Timeline
@@ -230,6 +230,17 @@ def test_series_that_share_a_site_and_time_are_refused_unless_aggregated():
     assert len(read(frame, site="s,unit").sites) == 4
     for how, value in {"mean": 3, "sum": 6, "last": 5}.items():
         assert (targets(read(frame, aggregate=how)) == value).all()
+
+
+def test_a_matrix_with_no_names_follows_a_wide_tables_columns_and_says_so_for_a_long_one():
+    star = np.array([[0, 1, 1], [1, 0, 0], [1, 0, 0]])
+    wide = pd.DataFrame({"t": range(9), "hub": 1.0, "b": 2.0, "a": 3.0})
+    options = {"time": "t", "wide": True}
+    for table in load_readings(wide, TableOptions(**options)), Stream.from_table(wide, **options):
+        network = Network.from_graph(star, sites=table.sites)
+        assert (network.names, list(network.degrees)) == (("a", "b", "hub"), [1, 1, 2])
+    with pytest.warns(SaddlenetWarning, match="in this order: a, b, hub"):
+        Network.from_graph(star, sites=read(wide.melt("t", var_name="s", value_name="y")).sites)
 
 
 def test_a_few_repeated_rows_are_corrections_and_copies_are_nothing():

@@ -119,6 +119,8 @@ _FORECAST_FLAGS: dict[str, tuple[type, str, str, str]] = {
         "Of hour, day, week and year, or none. Default: by the step.",
     ),
     "interval": (float, "SHARE", _FORECASTS, "How many readings an interval holds. Default: 0.9."),
+    "quantiles": (list[str], "LEVEL,...", _FORECASTS, "Also forecast these, as in 0.1,0.5,0.9."),
+    "holidays": (str, "COUNTRY", _FORECASTS, "Learn its holidays' effects: US, or DE-BY."),
     "share_readings": (
         bool,
         "",

@@ -105,7 +105,16 @@ LINKS = ("network", "positions", "largest_part", "link_ends", "directed", "weigh
 # The table's options that may change later: those for the steps, and those for the new files only.
 _CHANGEABLE = (
     *("every", "aggregate", "absent"),
-    *("delimiter", "decimal", "encoding", "sheet", "columns", "date_format", "ignore"),
+    *(
+        "delimiter",
+        "decimal",
+        "encoding",
+        "skip_lines",
+        "sheet",
+        "columns",
+        "date_format",
+        "ignore",
+    ),
 )
 
 

@@ -64,6 +64,14 @@ class Numbered(Sequence[str]):
         return f"Numbered({len(self)})"
 
 
+class TableSites(list[str]):
+    """A table's sites, sorted by name. `columns` are a wide table's, in its own order."""
+
+    def __init__(self, names: Sequence[str], columns: Sequence[str]) -> None:
+        super().__init__(names)
+        self.columns = tuple(columns)
+
+
 def by_number_or_text(name: str) -> tuple[int, str]:
     """A sort key that puts whole numbers first, in their order."""
     return (len(name) if name.isdecimal() else 2**31), name

@@ -24,6 +24,7 @@ from saddlenet._data.files.timing import read_steps
 from saddlenet._data.files.warmup import warm_up, warmup_rounds
 from saddlenet._data.rules.cells import to_text
 from saddlenet._data.rules.schema import Schema
+from saddlenet._networks.links import TableSites
 
 
 def table_from_keywords(source: Any, **options: Any) -> TableStream:
@@ -177,7 +178,10 @@ def _encode(
     )
     manifest = Manifest(options, schema, inputs, census.rounds, cutoffs, staging.release)
     sources = [given.source for given in staging.inputs]
-    return TableStream(manifest, spool, census, times, sources)
+    stream = TableStream(manifest, spool, census, times, sources)
+    if not options.agents:
+        stream.sites = TableSites(stream.sites, staging.wide.columns if staging.wide else ())
+    return stream
 
 
 def _warn_of_strangers(staging: Staging, sites: list[str], arrival: int) -> None:

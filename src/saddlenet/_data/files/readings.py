@@ -31,6 +31,7 @@ from saddlenet._data.files.timing import read_times
 from saddlenet._data.rules.clock import Clock, StepValues
 from saddlenet._data.rules.schema import Column, Schema
 from saddlenet._data.screen import Screen, bounds_of, without_codes
+from saddlenet._networks.links import TableSites
 
 _MANY_ABSENT = 0.15  # of the steps
 _SAMPLED_CELLS = 2**20
@@ -44,7 +45,8 @@ class Readings:
 
     def __init__(self, store: ReadingStore, options: TableOptions, private: bool = False) -> None:
         self.store, self._options, catalogue = store, options, store.catalogue
-        self.sites, self.columns = sorted(catalogue.sites), catalogue.columns
+        self.sites = TableSites(sorted(catalogue.sites), catalogue.sites if options.wide else ())
+        self.columns = catalogue.columns
         self._order = store.places(self.sites)
         target, *others = map(Column, self.columns)
         self.schema = Schema(target, tuple(others), valid=catalogue.valid)
@@ -195,7 +197,7 @@ def survey(source: Any, options: TableOptions, forecast: bool = False) -> Survey
     """A table's values have no say in these. A `forecast`'s clock takes each row as a reading."""
     options = dataclasses.replace(options, lags=(), fill=())
     with open_database() as database:
-        staging = stage(database, as_inputs(as_sources(source)), options)
+        staging = stage(database, as_inputs(as_sources(source)), options, blind=True)
         placement, clock = place_rows(staging, read_times(staging), None), Clock()
         pager, rounds, rows = Pager(staging, placement), placement.rounds, 0
         store = ReadingStore(Catalogue(sites=placement.sites, times=placement.times))
@@ -214,4 +216,5 @@ def survey(source: Any, options: TableOptions, forecast: bool = False) -> Survey
         timeline = Timeline(store)
         first = float(timeline.first.min())
         clock = Clock.through(placement.times, first, timeline.usual, options.every)
-    return Survey(list(staging.layouts[0].header), placement.sites, clock, rounds, rows)
+    sites = TableSites(placement.sites, staging.wide.columns if staging.wide else ())
+    return Survey(list(staging.layouts[0].header), sites, clock, rounds, rows)

@@ -81,6 +81,7 @@ class Catalogue:
 
     columns: list[str] = field(default_factory=list)
     sites: list[str] = field(default_factory=list)  # as they came, or as a wide table has them
+    site_columns: tuple[str, ...] = ()
     times: TimeRules = field(default_factory=TimeRules)
     valid: tuple[ValidRange, ...] = ()
     blocks: list[Block] = field(default_factory=list)

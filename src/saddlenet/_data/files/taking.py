@@ -8,6 +8,8 @@ import dataclasses
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +25,11 @@ from saddlenet._data.files.options import TableOptions
 from saddlenet._data.files.paging import Pager
 from saddlenet._data.files.placing import place_rows
 from saddlenet._data.files.sources import TableSource, as_sources
-from saddlenet._data.files.staging import Staging
+from saddlenet._data.files.staging import PLACE, Staging
 from saddlenet._data.files.store import Catalogue, FileRead, ReadingStore, Rows
 from saddlenet._data.files.timing import read_times
 from saddlenet._data.rules.clock import CYCLES
-from saddlenet._data.rules.lengths import DAY, Length
+from saddlenet._data.rules.lengths import DAY, Length, zone_of
 from saddlenet._data.rules.schema import Column, Schema
 from saddlenet._data.rules.times import TimeRules
 
@@ -46,7 +48,7 @@ def take_in(
     for name in ("lags", "fill", "agents", "categorical", "classify"):
         if getattr(options, name):
             raise InputError(f"--{name} has no meaning for a forecast. Leave it out.")
-    if not options.timed:
+    if not options.time:
         raise InputError(
             "A forecast needs --time, the column that holds the times. "
             "If each header is a time, give --across."
@@ -54,7 +56,8 @@ def take_in(
     catalogue = store.catalogue
     names = [name for name in (*options.features, *known) if name != "none"]
     options = dataclasses.replace(options, features=tuple(names or ["none"]))
-    if (times := catalogue.times).dated:  # new rows are read as the first were
+    if (times := catalogue.times).columns:  # new rows are read as the first were
+        options = dataclasses.replace(options, site=catalogue.site_columns or options.site)
         form = options.date_format or times.date_format or None
         options = dataclasses.replace(options, date_format=form, time_parts=times.parts)
     inputs, files = _changed(catalogue, as_sources(source), options)
@@ -133,8 +136,9 @@ def _add_rows(store: ReadingStore, pager: Pager) -> None:
     columns = [str(plan.target), *(feature.name for feature in plan.features)]
     if new:
         catalogue.columns, catalogue.valid = columns, plan.valid
+        catalogue.site_columns = staging.options.site
     if staging.wide:
-        store.places([name for own in staging.wide.sites for name in own])
+        store.places(staging.wide.columns)
     if pager.placement.rounds:
         catalogue.times = _joined(catalogue.times, pager.placement.times)
     places, misdated = store.places(pager.placement.sites), _misdated_lines(pager)
@@ -162,12 +166,11 @@ def _add_rows(store: ReadingStore, pager: Pager) -> None:
     skipped = Counter(census.skipped | {MISDATED: set_aside, Column(columns[0]).absence: 0})
     catalogue.skipped = dict(Counter(catalogue.skipped) + skipped)
     for end in ("ASC", "DESC"):
-        for instant, (file, line) in staging.database.rows(
-            "SELECT instant, min((file, line)) FROM placed "
+        for instant, line in staging.database.rows(
+            f"SELECT instant, min({PLACE}) FROM placed "
             f"GROUP BY instant ORDER BY instant {end} LIMIT 30"
         ):
-            source = staging.inputs[file].source
-            store.lines[instant] = f"{source.name}, row {line - source.typed}"
+            store.lines[instant] = _located(staging, line)
 
 
 def _located(staging: Staging, line: int) -> str:
@@ -175,7 +178,7 @@ def _located(staging: Staging, line: int) -> str:
 
 
 def _joined(old: TimeRules, new: TimeRules) -> TimeRules:
-    """The rules for earlier times and new ones together."""
+    """The rules for earlier times and new ones together. All their offsets show the zone."""
     if old.columns and (old.dated, old.zoned) != (new.dated, new.zoned):
         kinds = [
             "plain numbers" if not each.dated else f"times with{'out' * (not each.zoned)} a zone"
@@ -185,7 +188,11 @@ def _joined(old: TimeRules, new: TimeRules) -> TimeRules:
             f"The new rows have {kinds[0]}, but the forecast's have {kinds[1]}. Write them as the "
             "earlier ones were written."
         )
-    return new
+    if declared := [each.timezone for each in (old, new) if each.timezone and not each.marks]:
+        return dataclasses.replace(new, timezone=declared[0], marks=())
+    runs = [list(run) for _, run in groupby(sorted({*old.marks, *new.marks}), itemgetter(1))]
+    marks = tuple(dict.fromkeys(run[end] for run in runs for end in (0, -1)))
+    return dataclasses.replace(new, timezone=zone_of(marks), marks=marks)
 
 
 def _misdated_lines(pager: Pager) -> list[int]:
@@ -201,7 +208,7 @@ def _misdated_lines(pager: Pager) -> list[int]:
         return []
     most = 3 + count // 1000  # with more, the file is not in order of time
     found = staging.database.rows(
-        f"""SELECT (file::BIGINT << 40) + line, instant, least(a, b), greatest(a, b) FROM (
+        f"""SELECT {PLACE}, instant, least(a, b), greatest(a, b) FROM (
                 SELECT file, line, instant,
                     lag(instant) OVER own AS up, lead(instant) OVER own AS down,
                     coalesce(up, 3 * down - 2 * lead(instant, 2) OVER own) AS a,
@@ -262,7 +269,7 @@ class _Repeats:
             warn(f"{found} The later row is taken as a correction.")
             return
         remedy = "If a column tells the series apart, add it to --site."
-        if columns := list[str]():
+        if columns := staging.telling_columns():
             flag = ",".join([*staging.options.site, *columns])
             remedy = f"They differ in {listed(map(repr, columns))}, so give --site {flag}."
         raise InputError(

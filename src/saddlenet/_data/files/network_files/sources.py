@@ -20,7 +20,7 @@ from saddlenet._data.rules.cells import to_text
 from saddlenet._networks import changing, graphs
 from saddlenet._networks.generators import GENERATORS, DirectedCycle, Nearest, Topology
 from saddlenet._networks.graphs import in_one_part, in_site_order, renamed, with_newcomers
-from saddlenet._networks.links import Numbered, part_labels, require_size
+from saddlenet._networks.links import Numbered, TableSites, part_labels, require_size
 from saddlenet._networks.network import Network
 
 _STREAM_KEY = 0x6E6574  # keeps a network's draws apart from the samples' under one seed
@@ -42,11 +42,13 @@ def as_network(
     """The network for whatever `Network.from_graph` takes.
 
     With `sites`, they come first and in that order, and nodes with no data follow as relays.
+    Nodes with no names take the sites' in that order too, or in that of a wide table's columns.
     With `rounds`, a function of the round is asked for all its graphs now.
     With `loners`, a few sites of a given graph may have no link, and work alone.
     """
     if isinstance(sites, Numbered):
         agents, sites = len(sites), None
+    columns = sites.columns if isinstance(sites, TableSites) else None
     if sites is not None:
         sites = tuple(map(str, sites))
         graphs.require_distinct(sites, "sites")
@@ -68,8 +70,13 @@ def as_network(
             _require_agents(len(sites), agents, "the positions")
         network = _generate(topology, agents, sites, seed, known, largest_part)
     else:
-        network = _changing(graph, reading, agents, seed, rounds) or _read(graph, reading)
-        network = _by_position(network, sites)
+        network = _changing(graph, reading, agents, seed, rounds, columns) or _read(graph, reading)
+        if sites and columns == () and network.description == graphs.NAMELESS:
+            warn(
+                f"The matrix names no sites, so its rows are taken in this order: {listed(sites)}. "
+                "For another, put the names above its columns."
+            )
+        network = _by_position(network, columns or sites)
         if loners and sites and not largest_part and (alone := _loners(network, sites)):
             linked = network.taking(np.flatnonzero(network.degrees))
             others = tuple(site for site in sites if site not in alone)
@@ -147,7 +154,12 @@ def _drawn(
 
 
 def _changing(
-    graph: Any, reading: LinkReading, agents: int | None, seed: int, rounds: int | None
+    graph: Any,
+    reading: LinkReading,
+    agents: int | None,
+    seed: int,
+    rounds: int | None,
+    columns: Sequence[str] | None,
 ) -> Network | None:
     """The network for a list of graphs or a function of the round, and None for anything else."""
     sites = reading.sites
@@ -161,7 +173,8 @@ def _changing(
         if (isinstance(each, list | tuple | Set) or hasattr(each, "is_directed")) and not each:
             return graphs.linked((), [], [], "no links", directed=False)
         network = _read(each, reading)
-        return _by_position(network, sites) if network.description == graphs.NAMELESS else network
+        nameless = network.description == graphs.NAMELESS
+        return _by_position(network, columns or sites) if nameless else network
 
     if isinstance(graph, Network):
         return changing.settled(graph, rounds)
