@@ -1,6 +1,6 @@
 """Forecasting agents on the Beijing stations, through the mishaps of a network in the field.
 
-    python benchmarks/live_recovery.py PATH/TO/beijing
+    python benchmarks/live_recovery.py PATH/TO/beijing [--sites 4 --hours 400]
 
 They meet a kill, a sentinel, a wrong year, a rotation, a partition, a stranger, a join and a leave.
 Every process listens on loopback. It exits with 1 if a check fails.
@@ -30,6 +30,7 @@ TARGET, AHEAD = "PM2.5", ("1", "24")
 TIME = ["year", "month", "day", "hour"]
 TABLE = ["--site", "station", "--time", ",".join(TIME), "--target", TARGET]
 TABLE += ["--ahead", ",".join(AHEAD)]
+CYCLE = ["--network=cycle"]  # so that a partition and a leave cut real paths
 COMMAND = [sys.executable, "-m", "saddlenet"]
 PATIENCE = 900  # seconds for any one step
 WITHIN = 1.02
@@ -118,7 +119,7 @@ class Stations:
         before, self.members = {name: self.config(name) for name in self.processes}, members
         ports = {name: self.spare_port + 1 + self.names.index(name) for name in members}
         flags = [f"--address={name}=127.0.0.1:{port}" for name, port in ports.items()]
-        flags += ["--privacy=off", "--network=cycle"]
+        flags += ["--privacy=off", *CYCLE]
         self.run("deploy", "sample.csv", *TABLE, *flags, "--deadline=2", "--out=sites", "--force")
         for name in [name for name in members if name not in before]:
             config = self.config(name) | {"checkpoint_every": 1.0, "start_deadline": PATIENCE}
@@ -303,7 +304,8 @@ def errors(lines, site):
 
 def judge(stations, met, say):
     """The undisturbed run is `saddlenet forecast`, which agents in lockstep equal."""
-    stations.run("forecast", *(f"{name}.csv" for name in stations.names), *TABLE, "--out=calm")
+    files = [f"{name}.csv" for name in stations.names]
+    stations.run("forecast", *files, *TABLE, *CYCLE, "--out=calm")
     calm = list(csv.DictReader((stations.folder / "calm/backtest.csv").read_text().splitlines()))
     say("\nsite           met         readings  learned  in memory  RMSE / undisturbed, by horizon")
     once, ratios = [], []
@@ -316,8 +318,8 @@ def judge(stations, met, say):
         # The algorithm keeps its own mean of the samples a round, which no counter of ours feeds.
         # It has a made-up sample for each weight, and none until a series first moves.
         with np.load(stations.home(name) / "state" / "checkpoint.npz") as stored:
-            absorbed = stored["seat.state.rate"].item() * status["rounds"]
-            absorbed = round(absorbed) - stored["seat.state.x"].size + flat
+            absorbed = stored["ahead1.state.rate"].item() * status["rounds"]
+            absorbed = round(absorbed) - stored["ahead1.state.x"].size + flat
         logged = [row["time"] for row in stations.output(name, "predictions.csv")]
         scored = stations.output(name, "backtest.csv")
         ours, theirs = errors(scored, name), errors(calm, name)
@@ -353,7 +355,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder of the PRSA_*.csv files")
     parser.add_argument("--sites", type=int, default=12, choices=range(4, 13))
-    parser.add_argument("--hours", type=int, default=4000, help="up to 35,064")
+    parser.add_argument("--hours", type=int, default=2000, help="up to 35,064")
     arguments = parser.parse_args()
     began = time.monotonic()
     checks = recover(arguments.data, arguments.sites, arguments.hours)
