@@ -112,7 +112,7 @@ class Shared:
     algorithm: str
     loss: str
     domain: str
-    dimension: int
+    dimension: int  # of a sample's features
     intercept: bool
     sparse: bool
     scale: float  # divergence is judged by it
@@ -131,7 +131,7 @@ class Shared:
     ) -> "Shared":
         constants = {k: v for k, v in program.stored_constants.items() if v is not None}
         specs = program.algorithm.spec, program.loss.spec, program.domain.spec
-        shape = program.dimension, program.intercept, program.sparse
+        shape = program.columns, program.intercept, program.sparse
         coding = compression.spec if (compression := as_compression(compress)) else ""
         return cls(agents, *specs, *shape, float(scale), constants, horizon, coding)
 

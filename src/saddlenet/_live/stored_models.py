@@ -8,6 +8,7 @@ from saddlenet._base.formats import typed
 from saddlenet._base.storage import under
 from saddlenet._data.files import TableOptions
 from saddlenet._engine.memory import restore_arrays
+from saddlenet._engine.predictor import ClassScores, OwnPredictions, Predictor
 from saddlenet._live import config as configs
 from saddlenet._live.config import CONFIG_NAME, Config, read_config
 from saddlenet._live.input.rows import Interpreter
@@ -37,8 +38,13 @@ def site_models(folder: Path) -> Models:
             f"in {path.with_name('forecast.csv')}."
         )
     schema = Interpreter(config).schema
-    task = Learning(config.method.program(), range(1), personal=config.personal)
-    restore_arrays(task.snapshot(), under("task", arrays))
+    predictor = ClassScores() if schema.classes and schema.classes.names else Predictor()
+    if objective := header["stepper"].get("own"):
+        predictor = OwnPredictions(None, objective)
+    if config.personal:
+        task = Learning(config.method.program(), range(1), personal=True)
+        restore_arrays(task.snapshot(), under("task", arrays))
+        predictor = task.frozen()
     given, clock = config.input, config.clock
     reading: dict[str, Any] = {"site": given.site_column, "time": clock.columns}
     reading |= {"wide": True} if schema.wide else {"target": schema.target.name}
@@ -50,5 +56,5 @@ def site_models(folder: Path) -> Models:
         "time_parts": clock.parts[1:] and clock.parts,
     }
     options = TableOptions.from_json({name: value for name, value in reading.items() if value})
-    models = arrays["engine.state.x"]
-    return Models([config.site], models, schema, options, bool(schema.labels), task.frozen())
+    use = bool(schema.labels), predictor, schema.dimension
+    return Models([config.site], arrays["engine.state.x"], schema, options, *use)

@@ -39,7 +39,7 @@ from saddlenet._live.deploy.notice import Notice, notice_of
 from saddlenet._live.deploy.sample import PICKS, Request, Sample, read_sample, with_outline
 from saddlenet._live.keys import KeyPair, import_zmq
 from saddlenet._live.transport.terms import difference, shared_terms
-from saddlenet._losses import Logistic, Squared, as_loss
+from saddlenet._losses import Logistic, Loss, Softmax, Squared, as_loss
 from saddlenet._networks import Network
 from saddlenet._privacy import require_private
 from saddlenet._privacy.field import release_terms, require_same_terms
@@ -171,6 +171,9 @@ def _shared(request: Request, sample: Sample, network: Network, old: Config | No
         method = kept_method(method, old.method)
     settings: Header = {"personal": True, "lockstep": False, "deadline": Config.deadline}
     settings |= {name: getattr(old, name) for name in settings if old}
+    if request.personal:
+        program.loss.require_linear("--personal")
+    settings["personal"] &= isinstance(program.loss, Loss)
     settings |= {name: request.given[name] for name in settings if name in request.given}
     return dataclasses.replace(
         Config.unplaced(method),
@@ -200,6 +203,10 @@ def _program(request: Request, sample: Sample, network: Network) -> Program:
     recipe, algorithm, schema = request.recipe, as_algorithm(request.algorithm), sample.schema
     sites.require_live(network, algorithm)
     loss = as_loss(recipe.loss) if recipe.loss else Logistic() if schema.labels else Squared()
+    if schema.classes and schema.classes.names:
+        loss = as_loss(recipe.loss or "softmax")
+        assert isinstance(loss, Softmax)
+        loss = dataclasses.replace(loss, classes=len(schema.classes.names))
     if sample.privacy:
         require_private(algorithm, loss)
     if recipe.horizon is not None:

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 from saddlenet._algorithms import as_algorithm
 from saddlenet._base.errors import InputError, warn
@@ -23,7 +24,7 @@ from saddlenet._data.rules.clock import Clock
 from saddlenet._data.rules.schema import Classes, Column
 from saddlenet._data.rules.time_parts import given_parts
 from saddlenet._engine.compression import as_compression
-from saddlenet._losses import as_loss
+from saddlenet._losses import Softmax, as_loss
 from saddlenet._privacy import (
     Budget,
     as_budget,
@@ -33,6 +34,7 @@ from saddlenet._privacy import (
     require_unshared,
 )
 from saddlenet._privacy.mechanism import Mechanism
+from saddlenet._session.problem import matched
 from saddlenet._session.recipe import Recipe
 from saddlenet._streams.chunk import Chunk
 from saddlenet._tasks.forecasting.outline import Outline
@@ -169,6 +171,8 @@ def _from_rows(request: Request) -> Sample:
     if request.picks:
         readings = load_readings(list(files), options)
         return Sample(stream.schema, readings.clock, stream.sites, readings.steps)
+    matching, _ = matched(stream, as_loss(request.recipe.loss or stream.loss))
+    stream = cast(TableStream, matching)  # with its classes numbered, for softmax
     if not stream.warmup and stream.schema.indices is None:
         warn("The sample is too short for a warm-up, so nothing is scaled. Give --warmup.")
     clock = stream.clock() if options.timed else Clock()
@@ -221,6 +225,8 @@ def _unscaled(request: Request, header: list[str]) -> Schema:
             raise InputError(f"{name} has no rows, so name a class with --positive or --negative.")
         sides = options.negative, options.positive
         classes = Classes(*(None if label is None else as_label(label) for label in sides))
+        if isinstance(as_loss(request.recipe.loss or "logistic"), Softmax):
+            classes = dataclasses.replace(classes, names=classes.labels)
     rules = CellRules(options.missing, options.decimal or ".", options.decimal is not None)
     schema = Schema(
         Column(str(plan.target)), plan.features, classes, None, rules, options.warmup or 0

@@ -119,7 +119,8 @@ class RowLog(OutputFile):
         """`units` turn what a model says into a prediction."""
         header = log_lines(dict.fromkeys(_Line._fields, ()), np.empty(0), units, True)
         super().__init__(folder / "predictions.csv", header, ("line", "time", "target"), stored)
-        self._units = units
+        self._units, classes = units, units.classes.names if units.classes else ()
+        self._nothing = np.full(len(classes), np.nan) if classes else math.nan
         self._lines: list[_Line] = []
         self._said: list[object] = []
 
@@ -131,7 +132,7 @@ class RowLog(OutputFile):
         self._lines.append(
             _Line(number, record.line or None, time, taken_in, target, record.reason)
         )
-        self._said.append(said)
+        self._said.append(self._nothing if said is None else said)
 
     def flush(self) -> None:
         if self._lines:

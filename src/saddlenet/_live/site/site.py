@@ -123,7 +123,7 @@ class Site:
         learning = Learning(program, agents, intake=intakes[0], personal=config.personal)
         if reader:
             return TableStepper(config, learning, reader, state, stored)
-        return Stepper(config, learning, [program.dimension], stored)
+        return Stepper(config, learning, [program.columns], stored)
 
     @property
     def interpreter(self) -> Interpreter:

@@ -13,6 +13,7 @@ import dataclasses
 import enum
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -25,12 +26,14 @@ from saddlenet._data.rules.line_reader import UNREADABLE
 from saddlenet._data.rules.schema import Schema
 from saddlenet._data.screen import Screen, bounds_of, without_codes
 from saddlenet._engine.memory import restore_arrays
-from saddlenet._engine.predictor import Predictor
+from saddlenet._engine.predictor import OwnPredictions, Predictor
 from saddlenet._live.config import Config
 from saddlenet._live.input.rows import Interpreter, Record, Row, is_missing
 from saddlenet._live.log import is_milestone, log
 from saddlenet._live.site.linked import LinkedEngines
 from saddlenet._live.site.outputs import OutputFile, RowLog, RowTally
+from saddlenet._losses import Loss
+from saddlenet._session.models import Models
 from saddlenet._streams.chunk import Chunk
 from saddlenet._tasks.base import Played, Task
 from saddlenet._tasks.learning import Learning
@@ -191,11 +194,11 @@ class TableStepper(Stepper[Learning]):
         call = Call.WAIT if asks and not self.blind else Call.ROUND
         row = record.sample or self._sample(self._in_turn(record))
         said = None if row.features is None else self._said(row.features)
-        if said is not None and not row.reason:
+        if row.features is not None and not row.reason:
             self.piles[0].put(row.features[None], np.array([row.target]))
             self.tally.waiting += 1
             if round_ > self._schema.warmup:
-                self._score(said, row.target)
+                self._score(row, said)
         self.tally.count(judged := dataclasses.replace(record, reason=row.reason))
         self._log.write_down(self.tally.read, judged, round_, row.observed, said)
         return Taken(self._prediction(said), call if record.placed else Call.NONE, not row.reason)
@@ -249,17 +252,24 @@ class TableStepper(Stepper[Learning]):
         except InputError:  # a LIBSVM row with a missing value
             return Row(reason=record.reason or UNREADABLE)
 
-    def _said(self, features: Floats) -> float:
-        return _predicted(self.task.predictor, features, self.engines.first.block.models)
+    def _said(self, features: Floats) -> Floats | None:
+        """h·x, a score for each class, or an objective's own prediction."""
+        with suppress(InputError):  # an objective need not make any
+            return _predicted(self.task.predictor, features, self.engines.first.block.models)
+        return None
 
-    def _prediction(self, said: float | None) -> object:
-        return None if said is None else self._schema.prediction(said)
+    def _prediction(self, said: Floats | None) -> object:
+        return None if said is None else np.asarray(self._schema.prediction(said)).item()
 
-    def _score(self, z: float, y: float) -> None:
-        scale = self._schema.target.scale
-        error = (z - y) * scale
-        miss = float((z > 0) != (y > 0)) if self._schema.labels else error * error
-        self.tally.score(self._loss.value(z, y) * scale**self._loss.power, miss)
+    def _score(self, row: Row, said: Floats | None) -> None:
+        loss, scale, y = self._loss, self._schema.target.scale, row.target
+        if isinstance(loss, Loss) and said is not None:  # which may be the site's own mix
+            paid = loss.value(float(said), y)
+        else:
+            paid = loss.value_at(self.engines.first.models[0], row.features, y)
+        error = math.nan if said is None else float(loss.predicted(said)) - y
+        miss = float(error != 0) if self._schema.labels else (error * scale) ** 2
+        self.tally.score(float(paid) * scale**loss.power, miss)
 
     def glance(self, record: Record) -> object:
         if any(each.looks_back for each in self._schema.features):  # from a time not yet believed
@@ -286,12 +296,15 @@ class TableStepper(Stepper[Learning]):
         return predict
 
     def facts(self) -> Header:
-        model = self._schema.in_file_units(self.engines.first.block.models[0])
-        return self.tally.errors(bool(self._schema.labels)) | {"model": model}
+        models = Models(
+            [""], self.engines.first.models, self._schema, _predictor=self.task.predictor
+        )
+        return self.tally.errors(bool(self._schema.labels)) | {"model": models.coefficients(0)}
 
     def snapshot(self) -> tuple[Header, Arrays]:
         header, arrays = super().snapshot()
         header |= {"log": self._log.position(), "latest": self._latest, "asked": self._asked}
+        header["own"] = isinstance(self.task.predictor, OwnPredictions) and self._loss.name
         arrays |= prefixed("screen", self._screen.snapshot())
         return header, arrays | prefixed("task", self.task.snapshot())
 
@@ -312,5 +325,5 @@ def _lost(names: list[list[str]], cells: Floats, kept: Floats) -> list[str]:
     return [names[row][column] for row, column in np.argwhere(np.isnan(kept) > np.isnan(cells))]
 
 
-def _predicted(predictor: Predictor, features: Floats, models: Floats) -> float:
-    return float(predictor.predict(features[None], _OWN, models)[0])
+def _predicted(predictor: Predictor, features: Floats, models: Floats) -> Floats:
+    return np.asarray(predictor.predict(features[None], _OWN, models)[0])
