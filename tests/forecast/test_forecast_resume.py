@@ -154,6 +154,8 @@ def test_lines_added_to_a_file_do_not_undo_a_correction_from_another(hourly):
     frame[200:].to_csv("rows.csv", index=False, header=False, mode="a")
     found = summary("resume out rows.csv")
     assert (found["steps"], found["corrections"]) == (60, 1)
+    frame[:0].to_csv("quiet-night.csv", index=False)
+    assert summary("resume out quiet-night.csv") == found
     assert 74 in set(pd.read_csv("out/backtest.csv")["actual"])
     frame.assign(time=frame["time"] + pd.Timedelta("60h")).to_csv("rows.csv", index=False)
     assert summary("resume out")["readings"] == 480  # it was overwritten

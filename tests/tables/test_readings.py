@@ -164,6 +164,7 @@ def test_open_times_that_cannot_be_read_are_refused():
     [
         (pd.date_range("2024-01-01", periods=20, freq="28D"), "28d", "2025-07-14T00:00"),
         (pd.date_range("2022-02-01", periods=9, freq="QS-FEB"), "3mo", "2024-05-01T00:00"),
+        (pd.date_range("2020-02-01", periods=40, freq="BMS"), "1mo", "2023-06-01T00:00"),
         (HOURS[1:50].insert(0, pd.Timestamp("2025-03-03 00:10")), "1h", "2025-03-05T02:00"),
         (
             HOURS[:60] + pd.to_timedelta(np.arange(60) * 37 % 240 - 100, "s"),
@@ -187,6 +188,9 @@ def test_rows_on_no_common_step_name_the_flag_that_gives_one():
     seconds = np.random.default_rng(0).exponential(2000, 200).cumsum().round()
     with pytest.raises(InputError, match=r"no regular step.*--every 1h"):
         read(panel(HOURS[0] + pd.to_timedelta(seconds, "s")))
+    sales = DAYS[::3].repeat(2)[:-30].append(DAYS[1::3]).append(DAYS[2::3])
+    with pytest.raises(InputError, match="--every 1d"):  # about daily, but some days have two
+        read(panel(sales + pd.to_timedelta(600 + np.arange(len(sales)) % 90, "min")))
     with pytest.warns(SaddlenetWarning, match="--every 1h"):
         apart = read(pd.concat([panel(HOURS[:50], "a"), panel(quarters[2:200:4], "b")]))
     assert targets(apart).tolist() == [[1, 1]] * 50
@@ -284,6 +288,12 @@ def test_one_sites_last_step_may_be_the_only_one_that_is_not_whole():
         np.testing.assert_array_equal(targets(read(frame, every="1d"))[-1], [1, NAN, 1])
     spring = HOURS[HOURS < "2025-03-31"].drop(pd.Timestamp("2025-03-30 02:00"))
     assert read(panel(spring), every="1d", timezone="Europe/Paris").steps == 28
+
+
+def test_hours_are_the_zones_own():
+    quarters = pd.date_range("2025-01-01", periods=96, freq="15min")
+    readings = read(panel(quarters), every="1h", timezone="Asia/Kolkata")
+    assert readings.clock.labels(0, 1) == ["2025-01-01T00:00:00+05:30"] and readings.steps == 24
 
 
 def test_a_loggers_code_does_not_hide_in_a_steps_mean():

@@ -139,8 +139,10 @@ def _add_rows(store: ReadingStore, pager: Pager) -> None:
         catalogue.site_columns = staging.options.site
     if staging.wide:
         store.places(staging.wide.columns)
-    if pager.placement.rounds:
-        catalogue.times = _joined(catalogue.times, pager.placement.times)
+    if not (pager.placement.rounds or new):
+        warn(f"There is no new row in {listed(each.source.name for each in staging.inputs)}.")
+        return
+    catalogue.times = _joined(catalogue.times, pager.placement.times)
     places, misdated = store.places(pager.placement.sites), _misdated_lines(pager)
     corrections, set_aside = catalogue.corrections, 0
     for page in pager.samples():
@@ -266,7 +268,7 @@ class _Repeats:
         )
         many = (repeats >= 5) & (repeats > _MANY_REPEATS * rows)
         if not (many.any() or (new and count >= max(2, 0.4 * self._rows[0].sum()))):
-            warn(f"{found} The later row is taken as a correction.")
+            warn(f"{found} The later row is a correction, unless you give --aggregate sum or mean.")
             return
         remedy = "If a column tells the series apart, add it to --site."
         if columns := staging.telling_columns():

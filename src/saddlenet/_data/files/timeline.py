@@ -17,7 +17,7 @@ from saddlenet._base.types import Floats, Ints
 from saddlenet._data.files.array_file import ArrayFile
 from saddlenet._data.files.store import ReadingStore
 from saddlenet._data.rules.clock import ALWAYS, Clock, OpenWeek
-from saddlenet._data.rules.lengths import DAY, HOUR, Length
+from saddlenet._data.rules.lengths import DAY, HOUR, Length, to_wall
 
 _GAP_ROWS = 200_000  # the first gaps, from which the usual one is taken
 _PAGE = 100_000
@@ -143,7 +143,10 @@ class Timeline:
         return clock
 
     def _bins(self, every: str) -> Clock:
-        return Clock.through(self._rules, float(self.first.min()), 0.0, every)
+        clock = Clock.through(self._rules, first := float(self.first.min()), 0.0, every)
+        half_hours = clock.can_close and (to_wall(first, self._rules.zone) - first) % _size(clock)
+        by_wall = half_hours and not clock.length.bins_by_wall  # as hours in India must be
+        return dataclasses.replace(clock, open=ALWAYS) if by_wall else clock
 
     def _in_own_phases(self) -> bool:
         """Whether each site by itself keeps to the usual gap."""
@@ -154,12 +157,12 @@ class Timeline:
     def _regular(self) -> Clock | None:
         """At the usual gap or, where readings come now and then, at a shorter step."""
         for step in dict.fromkeys((self.usual, self._rounded)):
-            if self._off_step(clock := self._through(step))[0] <= _FEW_OFF:
+            if self._off_step(clock := self._through(step)) <= _FEW_OFF:
                 return self._with_closed(clock)
         unit, shortest = HOUR if self._rules.dated else 1.0, float(f"{self._shortest.min():.9g}")
         shorter = shortest, DAY if self._rules.dated else 1.0
         for step in () if self._in_own_phases() else shorter:
-            if step < self.usual and self._off_step(clock := self._through(step))[0] <= _FEW_OFF:
+            if step < self.usual and self._off_step(clock := self._through(step)) <= _FEW_OFF:
                 clock = self._with_closed(clock)
                 if (step % unit == 0 and shortest <= 3 * step) or self._filled(clock) >= 0.2:
                     return clock
@@ -178,39 +181,36 @@ class Timeline:
         if clock.length.months:
             alike = np.abs(self._gaps - step) <= HOUR
             if len(alike) < 4 or alike.mean() < 0.9 or step == 365 * DAY:
-                return clock
+                anchored = [self._from(clock, each) for each in instants[:12]]
+                return min(anchored, key=lambda each: np.count_nonzero(_offsets(each, instants)))
             clock = dataclasses.replace(clock, every=f"{round(step / DAY)}d", binned=False)
         if self._rules.timezone and HOUR < step < DAY and clock.can_close:
             by_wall = dataclasses.replace(clock, open=ALWAYS)  # as at 06:00 and 18:00 all year
             clock = min(clock, by_wall, key=lambda each: np.abs(_offsets(each, instants)).sum())
         offsets = _offsets(clock, instants)
-        phases, which = np.unique(offsets.round(6), return_inverse=True)
+        _, which = np.unique(offsets.round(6), return_inverse=True)
         shares = np.bincount(which, readings) / readings.sum()
-        phase = phases[shares.argmax()]
-        if (
-            shares.max() < 0.5
-        ):  # they jitter: about whole steps if it may be so, or else about their mean
-            phase = np.angle(readings @ np.exp(2j * np.pi * offsets)) / (2 * np.pi)
-            whole = -clock.length.count(instants[0], self._rules.zone)
-            phase += shift if abs(shift := (whole - phase + 0.5) % 1 - 0.5) < 0.1 else 0
-            start = instants[0] + phase * step
-            start = np.round(start, -3 if self._rules.dated else 9)
-        else:
-            typical = instants[np.argmax(which == shares.argmax())]
-            anchored = dataclasses.replace(clock, start=self._start_at(typical))
-            start = anchored.moment_of(instants[0]) if phase else instants[0]
-        return dataclasses.replace(clock, start=self._start_at(start))
+        if shares.max() >= 0.5:
+            return self._from(clock, instants[np.argmax(which == shares.argmax())])
+        # They jitter: about whole steps if that is near, or else about their own mean.
+        phase = np.angle(readings @ np.exp(2j * np.pi * offsets)) / (2 * np.pi)
+        shift = (0.5 - phase - clock.length.count(instants[0], self._rules.zone)) % 1 - 0.5
+        typical = instants[0] + (phase + shift * (abs(shift) < 0.1)) * step
+        return self._from(clock, np.round(typical, -3 if self._rules.dated else 9))
 
-    def _start_at(self, instant: float) -> str:
-        return Clock.through(self._rules, float(instant), 1e6, None).start
+    def _from(self, clock: Clock, typical: float) -> Clock:
+        """With a step at that time, and its start at the step of the first reading."""
 
-    def _off_step(self, clock: Clock) -> tuple[float, float]:
-        """The share of the readings that lie between steps, and the first one's time."""
-        count, first = 0.0, np.inf
-        for instants, readings in self._pages():
-            off = np.abs(_offsets(clock, instants)) > _OFF_STEP
-            count, first = count + readings[off].sum(), instants[off].min(initial=first)
-        return count / self.counts.sum(), first
+        def starting(instant: float) -> Clock:
+            start = Clock.through(self._rules, float(instant), 1e6, None).start
+            return dataclasses.replace(clock, start=start)
+
+        return starting(starting(typical).moment_of(self.first.min()))
+
+    def _off_step(self, clock: Clock) -> float:
+        """The share of the readings that lie between steps, or in the step of the one before."""
+        off = (n[np.abs(_offsets(clock, times)) > _OFF_STEP].sum() for times, n in self._pages())
+        return float(max(sum(off) / self.counts.sum(), (self._gaps < _size(clock) / 2).mean()))
 
     def _filled(self, clock: Clock) -> float:
         """The share of the steps that have a reading, between each site's first and last."""
@@ -219,12 +219,11 @@ class Timeline:
         return float(self.counts.sum() / spans.sum())
 
     def _check_steps(self, clock: Clock) -> None:
-        share, first = self._off_step(clock)
-        if share:
+        if share := self._off_step(clock):
             warn(
-                f"{round(share * self.counts.sum()):,} of the readings lie between steps of "
-                f"{clock.every}, the first at {self._rules.spell(np.array([first]))[0]}. Each "
-                "counts for the nearest step. To choose the steps, give --every."
+                f"About {round(share * self.counts.sum()):,} of the readings lie between steps of "
+                f"{clock.every}. Each counts for the nearest step, whose rows are averaged. To "
+                "choose the steps, give --every."
             )
         step, begun = _size(clock), self.counts >= 8
         gaps = np.where(begun, self._shortest, 0.0)
