@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from saddlenet._forecast.result import Forecast
     from saddlenet._live.agent import Agent
     from saddlenet._live.deploy.folders import deploy
-    from saddlenet._live.survey import status
+    from saddlenet._live.health import status
     from saddlenet._losses import Hinge, Huber, Logistic, Loss, Objective, Softmax, Squared
     from saddlenet._networks import Network
     from saddlenet._runs.outputs import load, save
@@ -62,7 +62,7 @@ _HOMES = {
     "_engine.faults": ["Faults"],
     "_live.agent": ["Agent"],
     "_live.deploy.folders": ["deploy"],
-    "_live.survey": ["status"],
+    "_live.health": ["status"],
     "_streams.base": ["Stream"],
     "_streams.adversaries": ["Adversary"],
     "_networks": ["Network"],

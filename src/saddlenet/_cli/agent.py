@@ -114,10 +114,10 @@ def status(
     as_json: Json = False,
 ) -> None:
     """Show how live agents are doing. It exits with 1 if one is unwell."""
-    from saddlenet._live import survey
+    from saddlenet._live import health
     from saddlenet._live.transport.wire import printable
 
-    reports = survey.status(*places)
+    reports = health.status(*places)
     unwell = [report for report in reports if report["troubles"]]
     if as_json:
         print(json.dumps({"healthy": not unwell, "sites": reports}))

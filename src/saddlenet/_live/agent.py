@@ -1,4 +1,8 @@
-"""`saddlenet.Agent`: one site of a deployment."""
+"""`saddlenet.Agent`: runs one site of a deployment, and lets other threads reach it.
+
+One loop advances the site and sleeps on its sockets. A bell wakes it for a row from `learn` or over
+HTTP, or to stop. The HTTP server never touches the site: the loop hands it a fresh view.
+"""
 
 import contextlib
 import math
@@ -8,10 +12,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from saddlenet._base.errors import InputError, RunError, require_count
 from saddlenet._base.locks import file_locks
+from saddlenet._base.storage import Header
 from saddlenet._live.config import read_config
 from saddlenet._live.input.rows import Record, RowSource
 from saddlenet._live.keys import import_zmq
@@ -21,6 +26,7 @@ from saddlenet._live.site.site import Site
 if TYPE_CHECKING:
     from saddlenet._live.serve.server import Endpoint
 
+Prediction = float | str | None  # a number, a class, or none where a feature is missing
 _VIEW_EVERY = 0.05  # seconds by which an answer over HTTP may lag
 _OPEN = (
     "%s is open, not private: its neighbours can work out its rows from its messages. To change "
@@ -31,11 +37,11 @@ _OPEN = (
 class _Offered(RowSource):
     """Rows from `Agent.learn`, one at a time."""
 
-    def __init__(self, bell: int) -> None:
-        self.ended, self.watch = False, (bell,)
+    def __init__(self) -> None:
+        self.ended = False
         self.record: Record | None = None  # until it is answered
         self.unread = False
-        self.prediction: Any = None
+        self.prediction: Prediction = None
 
     def next(self) -> Record | None:
         unread, self.unread = self.unread, False
@@ -44,7 +50,7 @@ class _Offered(RowSource):
     def awaits(self, record: Record) -> bool:
         return record is self.record
 
-    def answer(self, record: Record, prediction: Any) -> None:
+    def answer(self, record: Record, prediction: Prediction) -> None:
         if self.awaits(record):
             self.record, self.prediction = None, prediction
 
@@ -79,7 +85,7 @@ class Agent:
         self._config, self._folder = read_config(Path(config)), Path(config).parent
         self._site: Site | None = None
         self._offered: _Offered | None = None
-        self._bell: socket.socket | None = None
+        self._bell: socket.socket | None = None  # the end that is rung
         self._url: str | None = None
         self._stopping = self._working = False
         self._failure: BaseException | None = None
@@ -100,7 +106,7 @@ class Agent:
         *,
         follow: bool = True,
         stop_after: int | None = None,
-    ) -> dict[str, Any]:
+    ) -> Header:
         """Learn from a file until `stop`, or until every site's rows have ended.
 
         Args:
@@ -116,7 +122,7 @@ class Agent:
         named = self._config.input.path if input is None else os.fspath(input)
         path = Path(named) if input is not None else self._folder / named
 
-        def connect(site: Site, _: int) -> None:
+        def connect(site: Site) -> None:
             if named:  # a relay has none
                 site.read_from(None if named == "-" else path, follow)
 
@@ -125,8 +131,8 @@ class Agent:
         return self.status()
 
     @contextlib.contextmanager
-    def _opened(self, connect: Callable[[Site, int], None]) -> Iterator[tuple[Site, socket.socket]]:
-        """`connect` gives the site its source of rows. The bell's file wakes the site."""
+    def _opened(self, connect: Callable[[Site], None]) -> Iterator[tuple[Site, socket.socket]]:
+        """`connect` gives the site its source of rows. With the site comes the bell's far end."""
         if self._working:
             raise InputError(f"{self._config.site} is running already. Stop it first.")
         with contextlib.ExitStack() as resources:
@@ -135,7 +141,7 @@ class Agent:
             self._bell.setblocking(False)
             site = Site(self._config, self._folder, resources)
             site.neighbours.meet(self._config.neighbours)
-            connect(site, bell.fileno())
+            connect(site)
             if not self._config.privacy:
                 log.warning(_OPEN, self._config.site)
             if endpoint := self._endpoint:
@@ -182,17 +188,9 @@ class Agent:
         self._ring()
 
     def __enter__(self) -> "Agent":
-        def connect(site: Site, bell: int) -> None:
-            self._offered = _Offered(bell)
-            site.take_from(self._offered)
-
-        resources = contextlib.ExitStack()
-        try:
-            site, bell = resources.enter_context(self._opened(connect))
-        except RunError:  # its HTTP port is taken
-            self._offered = None
-            raise
-        self._failure = None
+        resources, offered = contextlib.ExitStack(), _Offered()
+        site, bell = resources.enter_context(self._opened(lambda site: site.take_from(offered)))
+        offered.watch, self._offered, self._failure = (bell.fileno(),), offered, None
 
         def work() -> None:
             try:
@@ -215,7 +213,7 @@ class Agent:
         if self._failure and kind is None:
             raise self._failure
 
-    def learn(self, row: Mapping[str, object]) -> Any:
+    def learn(self, row: Mapping[str, object]) -> Prediction:
         """Give it a row, as cells by column name. It waits until the rounds before it are done.
 
         Returns:
@@ -254,7 +252,7 @@ class Agent:
             raise RunError("This agent takes no rows now. Use it in a `with Agent(...)` block.")
         return self._site, self._offered
 
-    def predict(self, row: Mapping[str, object]) -> Any:
+    def predict(self, row: Mapping[str, object]) -> Prediction:
         """The present model on a row, which is not learned from. None if a feature is missing.
 
         With lags, or at a site that forecasts, the answer is for the row's own time. A time that
@@ -263,7 +261,7 @@ class Agent:
         with self._changed:
             return self._started().stepper.predicting()(row)
 
-    def forecast(self) -> list[dict[str, Any]]:
+    def forecast(self) -> list[Header]:
         """The lines of forecast.csv: site, time, ahead, forecast, low and high, for each horizon.
 
         The list is empty before the first reading. The site must be deployed with --ahead.
@@ -274,7 +272,7 @@ class Agent:
             raise InputError("This site does not forecast. Deploy it with --ahead.")
         return forecasts
 
-    def status(self) -> dict[str, Any]:
+    def status(self) -> Header:
         """What status.json holds: rows, loss, neighbours, and the model in the file's units."""
         with self._changed:
             return self._started().status()

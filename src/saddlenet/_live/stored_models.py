@@ -11,16 +11,16 @@ from saddlenet._engine.memory import restore_arrays
 from saddlenet._engine.predictor import ClassScores, OwnPredictions, Predictor
 from saddlenet._live import config as configs
 from saddlenet._live.config import CONFIG_NAME, Config, read_config
+from saddlenet._live.health import STATUS, state_folder
 from saddlenet._live.input.rows import Interpreter
 from saddlenet._live.site import store
-from saddlenet._live.survey import state_folder
 from saddlenet._session.models import Models
 from saddlenet._tasks.learning import Learning
 
 
 def is_site(folder: Path) -> bool:
     """Whether it is a site's folder, or its state."""
-    return (folder / store.STATUS).is_file() or (folder / CONFIG_NAME).is_file()
+    return (folder / STATUS).is_file() or (folder / CONFIG_NAME).is_file()
 
 
 def site_models(folder: Path) -> Models:

@@ -18,6 +18,7 @@ from saddlenet._base.types import Floats
 from saddlenet._data.rules.clock import Clock
 from saddlenet._data.rules.schema import Schema
 from saddlenet._live.config import Config
+from saddlenet._live.health import LOCK, STATUS
 from saddlenet._live.site.stepper import screened_columns
 from saddlenet._live.transport.terms import difference
 from saddlenet._privacy.field import upgraded
@@ -141,7 +142,7 @@ def readings_held(folder: Path, clock: Clock, former: Arrays) -> Floats:
 _TO_VERSION_2 = _as_the_engine_keeps_it, _with_held_rows_apart, _with_the_default_redesigned
 _TO_VERSION_3 = _with_a_stepper, _with_the_one_screen, _with_what_the_old_forecaster_held
 FORMAT = Format("agent checkpoint", {2: _TO_VERSION_2, 3: _TO_VERSION_3})
-CHECKPOINT, STATUS, LOCK = "checkpoint.npz", "status.json", "lock"
+CHECKPOINT = "checkpoint.npz"
 FORECASTS, BACKTEST = "forecast.csv", "backtest.csv"
 _LOCK_TRIES = 5  # `saddlenet status` holds the lock for an instant, to see if anyone does
 

@@ -7,7 +7,7 @@ import enum
 import struct
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -38,7 +38,7 @@ class Note(msgspec.Struct):
     latest: int  # the newest round that it has from it
     calm: int  # see Neighbours.settle
     leaving: bool
-    terms: dict[str, Any]  # empty once the receiver has accepted them
+    terms: dict[str, object]  # empty once the receiver has accepted them
     agents: int = 0  # the most sites that any config which it has heard of counts
     joining: bool = False  # whether it waits for a welcome
     leaders: list[Witness] = []
