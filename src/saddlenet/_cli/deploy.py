@@ -76,9 +76,9 @@ def deploy(
     private, with epsilon=4 and delta=1e-6, unless you give --privacy off.
     """
     from saddlenet._live.deploy.folders import write_folders
-    from saddlenet._live.deploy.sample import Request
+    from saddlenet._live.deploy.sample import Flags
 
-    request = Request(
+    flags = Flags(
         recipe,
         picks,
         algorithm=algorithm,
@@ -91,10 +91,10 @@ def deploy(
         deadline=deadline,
         personal=personal,
     )
-    _show(write_folders(request, out, force))
+    _show(write_folders(flags, out, force), flags.options.across)
 
 
-def _show(done: "Written") -> None:
+def _show(done: "Written", across: bool) -> None:
     first = done.sites[0].config
     method, clock = first.method, first.clock
     print(f"Sites: {len(done.sites)}. Algorithm: {method.algorithm}. Weights: {method.dimension}.")
@@ -105,6 +105,9 @@ def _show(done: "Written") -> None:
     if outline := first.forecast:
         ahead = ",".join(map(str, outline.ahead))
         print(f"Each site forecasts with --ahead {ahead} {outline.describe()}.")
+    if across:
+        columns = f"{clock.columns[0]} and {first.columns['target']['name']}"
+        print(f"An agent takes a row for each reading, with the columns {columns}.")
     for paragraph in filter(None, done.notice):
         print(textwrap.fill(paragraph, 96, break_on_hyphens=False))
     new, changed, unchanged = (

@@ -76,8 +76,8 @@ def own_troubles(status: Header) -> list[str]:
     if status["status"] != "running":
         return [] if status["status"] == "finished" else [f"it has {status['status']}"]
     if not _is_at_work(status):
-        since = _duration(_age(status["written"]))
-        return [f"its status is {since} old, so its agent is dead or stuck"]
+        age = _duration(_age(status["written"]))
+        return [f"its status is {age} old, so its agent is dead or stuck"]
     found, rows = [], status["rows"]
     if rows["stale_after"] and (since := _age(rows["last_usable"])) > rows["stale_after"]:
         found.append(f"no usable row has come for {_duration(since)}")

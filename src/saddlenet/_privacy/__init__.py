@@ -16,7 +16,7 @@ from saddlenet._algorithms.least_squares import CentralRls, GossipedLeastSquares
 from saddlenet._base.errors import InputError, listed
 from saddlenet._base.specs import Component, build
 from saddlenet._data.files import TableOptions
-from saddlenet._losses import Huber, Logistic, Loss, Squared
+from saddlenet._losses import Huber, Logistic, Objective, Squared
 
 DEFAULT = "epsilon=4,delta=1e-6"
 _MARGIN = 1 + 1e-6  # far above the rounding in `noise_multiplier`
@@ -98,7 +98,7 @@ def notes_on(algorithms: Mapping[str, Algorithm]) -> list[str]:
     return [f"With privacy, {label} {roles[kind]}." for label, kind in kinds if kind in roles]
 
 
-def require_private(algorithm: Algorithm, loss: Loss) -> None:
+def require_private(algorithm: Algorithm, loss: Objective) -> None:
     if type(loss) not in RELEASED or loss.parameters.get("l1"):
         raise InputError(
             f"The {loss.spec} loss cannot be learned from noisy sums, so each site would send what "

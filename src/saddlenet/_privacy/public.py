@@ -19,11 +19,11 @@ from saddlenet._algorithms import Algorithm
 from saddlenet._base.errors import InputError, SaddlenetWarning, listed, warn
 from saddlenet._base.types import Floats
 from saddlenet._data.files import TableOptions, TableStream, load_table, read_small_table
-from saddlenet._data.files.loading import plan_of
+from saddlenet._data.files.loading import bare_schema
 from saddlenet._data.files.sources import as_sources
-from saddlenet._data.rules.cells import CellRules, as_label, find_column, site_columns
+from saddlenet._data.rules.cells import find_column, site_columns
 from saddlenet._data.rules.lengths import DAY, Length
-from saddlenet._data.rules.schema import Classes, Column, Schema
+from saddlenet._data.rules.schema import Column, Schema
 from saddlenet._losses import Loss
 from saddlenet._privacy import (
     OPT_OUT,
@@ -129,27 +129,22 @@ def plan_table(
 def columns_of(source: Any, options: TableOptions) -> Schema:
     """A table's columns, unscaled, with the categories and classes that the options state."""
     with warnings.catch_warnings(action="ignore", category=SaddlenetWarning):  # it is read again
-        plan = plan_of(source, options)
-    if not isinstance(plan.answer, str):  # LIBSVM's plan has none
+        schema, text = bare_schema(source, options)
+    if not schema.target.name:  # LIBSVM has no names
         raise InputError(_LIBSVM)
-    if unstated := [f.name for f in plan.features if f.name in plan.text and not f.categories]:
+    if unstated := [f.name for f in schema.features if f.name in text and not f.categories]:
         raise InputError(
             f"Column {unstated[0]!r} holds categories, and listing them would tell every site what "
             f"is in the private rows. State them, as in --categorical '{unstated[0]}=a|b|c', give "
             f"a --public-sample FILE that has them, or --ignore {','.join(unstated)}. {OPT_OUT}"
         )
-    sides, classes = (options.negative, options.positive), None
-    if sides != (None, None):
-        classes = Classes(*(None if label is None else as_label(label) for label in sides))
-    elif options.classify or plan.target in plan.text:
+    if not schema.classes and (options.classify or schema.target.name in text):
         raise InputError(
-            f"Column {plan.target!r} holds classes, and naming them would tell every site what is "
-            "in the private rows. Name one with --positive or --negative, or give a "
+            f"Column {schema.target.name!r} holds classes, and naming them would tell every site "
+            "what is in the private rows. Name one with --positive or --negative, or give a "
             f"--public-sample FILE. {OPT_OUT}"
         )
-    rules = CellRules(options.missing, options.decimal or ".", options.decimal is not None)
-    columns = Column(plan.answer), plan.features, classes
-    return Schema(*columns, rules=rules, valid=plan.valid, wide=options.wide)
+    return schema
 
 
 def _unscaled(columns: Schema, options: TableOptions) -> tuple[Schema, Units]:

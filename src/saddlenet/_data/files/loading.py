@@ -22,8 +22,8 @@ from saddlenet._data.files.staging import Staging
 from saddlenet._data.files.stream import Spool, TableStream
 from saddlenet._data.files.timing import read_steps
 from saddlenet._data.files.warmup import warm_up, warmup_rounds
-from saddlenet._data.rules.cells import to_text
-from saddlenet._data.rules.schema import Schema
+from saddlenet._data.rules.cells import as_label, to_text
+from saddlenet._data.rules.schema import Classes, Column, Schema
 from saddlenet._networks.links import TableSites
 
 
@@ -55,12 +55,20 @@ def load_table(
         return _encode(pager, warm_up(pager, warmup, units), (), new=True)
 
 
-def plan_of(source: Any, options: TableOptions) -> ColumnPlan:
-    """A table's columns and their kinds, with nothing else that its values could show."""
+def bare_schema(source: Any, options: TableOptions) -> tuple[Schema, frozenset[str]]:
+    """A table's columns, and those of them that hold text.
+
+    Of its values, only their kinds and the decimal mark are used. Nothing is scaled, and the
+    categories and classes are those that the options state.
+    """
     with open_database() as database:
         staging = stage(database, as_inputs(as_sources(source)), options, blind=True)
-        text = staging.plan.text | kinds.mostly_text(staging)
-        return dataclasses.replace(staging.plan, text=text)
+        plan, text = staging.plan, staging.plan.text | kinds.mostly_text(staging)
+    sides = [label and as_label(label) for label in (options.negative, options.positive)]
+    classes = Classes(sides[0], sides[1]) if any(sides) else None
+    rules = dataclasses.replace(staging.layouts[0].rules, grouped=True)
+    columns = Column(plan.answer or ""), plan.features, classes
+    return Schema(*columns, rules=rules, valid=plan.valid, wide=options.wide), text
 
 
 def reopen_table(

@@ -14,7 +14,7 @@ from saddlenet._base.errors import InputError, warn
 from saddlenet._data.rules.clock import Clock
 from saddlenet._data.rules.schema import Column, Schema
 from saddlenet._live.config import CONFIG_NAME, Config, Link, Shared, read_config
-from saddlenet._live.deploy.sample import Request, Sample
+from saddlenet._live.deploy.sample import Flags, Sample
 from saddlenet._live.transport.terms import clock_terms
 from saddlenet._privacy import DEFAULT
 
@@ -79,13 +79,13 @@ class Existing:
         remaining = (self.configs[site] for site in sites if site in self.configs)
         return sorted({link.site for each in remaining for link in each.neighbours} - set(sites))
 
-    def completed(self, request: Request) -> Request:
+    def completed(self, flags: Flags) -> Flags:
         """With what it leaves unsaid of privacy: as it was deployed, or else the default."""
-        recipe, was_open = request.recipe, not all(config.privacy for config in self.members)
-        if was_open and request.budget and request.personal is None:
-            return dataclasses.replace(request, personal=True)
+        recipe, was_open = flags.recipe, not all(config.privacy for config in self.members)
+        if was_open and flags.budget and flags.personal is None:
+            return dataclasses.replace(flags, personal=True)
         if recipe.privacy is not None:
-            return request
+            return flags
         if was_open:
             raise InputError(
                 f"The sites in {self.out} are open: a neighbour can work out their rows. Say "
@@ -93,66 +93,69 @@ class Existing:
                 "on they are private from now on, and start their learning afresh."
             )
         spec = self.members[0].privacy[0].spec if self.members else DEFAULT
-        return dataclasses.replace(request, recipe=dataclasses.replace(recipe, privacy=spec))
+        return dataclasses.replace(flags, recipe=dataclasses.replace(recipe, privacy=spec))
 
     def has_time(self, clock: Clock) -> bool:
         """Whether it was deployed with these time columns, whatever its sites call them now."""
         return any(config.deployed.time == clock.columns for config in self.members)
 
 
-def kept_sample(sample: Sample, old: Config, request: Request, same_time: bool) -> Sample:
+def kept_sample(sample: Sample, old: Config, flags: Flags, same_time: bool) -> Sample:
     """With the old clock and scales, as far as they fit the same columns."""
-    if same_time and (clock := _kept_clock(sample.clock, old.clock, request)):
-        rounds = old.sample_rounds if clock.start == old.clock.start else sample.rounds
-        sample = dataclasses.replace(sample, clock=clock, rounds=rounds)
-    before, schema, given = Schema.from_json(old.columns), sample.schema, request.given
+    clock, given = sample.clock, flags.given
+    if same_time and (
+        "every" not in given or (clock.length, True) == (old.clock.length, old.clock.binned)
+    ):
+        rounds = {name: getattr(old.clock, name) for name in ("every", "binned", "open")}
+        clock = dataclasses.replace(clock, **rounds, start=flags.first_time or old.clock.start)
+        reach = old.sample_rounds if clock.start == old.clock.start else sample.rounds
+        sample = dataclasses.replace(sample, clock=clock, rounds=reach)
+    before, schema = Schema.from_json(old.columns), sample.schema
     was, now = ([each.title for each in (s.target, *s.features)] for s in (before, schema))
     # An open deployment's scales came from rows that may be private.
-    same_kind = (schema.public, bool(request.picks)) == (before.public, bool(old.forecast))
+    same_kind = (schema.public, bool(flags.picks)) == (before.public, bool(old.forecast))
     if not same_kind or was != now or given.get("warmup", before.warmup) != before.warmup:
         return sample
     if sample.privacy and not _has_units_for(old, sample):
         return sample
+    stated = {item.partition("=")[0].strip() for item in flags.options.categorical if "=" in item}
+
+    def scaled_as(column: Column, old: Column) -> Column:
+        categories = (column if column.name in stated else old).categories
+        return dataclasses.replace(column, mean=old.mean, scale=old.scale, categories=categories)
+
     schema = dataclasses.replace(
         schema,
-        target=_scaled_as(schema.target, before.target),
-        features=tuple(map(_scaled_as, schema.features, before.features)),
+        target=scaled_as(schema.target, before.target),
+        features=tuple(map(scaled_as, schema.features, before.features)),
         warmup=before.warmup,
         indices=before.indices,
-        rules=schema.rules if given.keys() & {"decimal", "missing"} else before.rules,
+        rules=schema.rules
+        if given.keys() & {"decimal", "missing", "not_missing"}
+        else before.rules,
     )
-    privacy = tuple(
-        dataclasses.replace(old.privacy[0], spec=new.spec, feeds=new.feeds)
-        for new in sample.privacy
-    )
-    return dataclasses.replace(sample, schema=schema, scale=old.method.scale, privacy=privacy)
+    if schema.columns != before.columns:
+        return sample
+    return dataclasses.replace(sample, schema=schema, scale=old.method.scale)
 
 
 def kept_mechanisms(sample: Sample, old: Config) -> Sample:
-    """Those of the same forecasts stay, whatever the new public sample."""
-    if not (sample.privacy and sample.outline == old.forecast and _has_units_for(old, sample)):
+    """The public units of the same model stay, whatever the new public sample."""
+    schema, before = sample.schema, Schema.from_json(old.columns)
+    same = (sample.outline, schema.target, schema.features) == (
+        old.forecast,
+        before.target,
+        before.features,
+    )
+    if not (sample.privacy and same and _has_units_for(old, sample)):
         return sample
-    spec = sample.privacy[0].spec
-    privacy = tuple(dataclasses.replace(each, spec=spec) for each in old.privacy)
+    privacy = tuple(dataclasses.replace(each, spec=sample.privacy[0].spec) for each in old.privacy)
     return dataclasses.replace(sample, privacy=privacy)
 
 
 def _has_units_for(old: Config, sample: Sample) -> bool:
     """Whether it has public units for the same loss."""
     return any(not m.learns_units and m.loss == sample.privacy[0].loss for m in old.privacy)
-
-
-def _scaled_as(column: Column, old: Column) -> Column:
-    return dataclasses.replace(column, mean=old.mean, scale=old.scale, categories=old.categories)
-
-
-def _kept_clock(clock: Clock, old: Clock, request: Request) -> Clock | None:
-    if request.options.every and (clock.length, True) != (old.length, old.binned):
-        return None
-    start = request.first_time or old.start
-    return dataclasses.replace(
-        clock, start=start, every=old.every, binned=old.binned, open=old.open
-    )
 
 
 def kept_method(method: Shared, old: Shared) -> Shared:
@@ -163,10 +166,10 @@ def kept_method(method: Shared, old: Shared) -> Shared:
 
 
 def with_own_edits(
-    new: Config, old: Config, request: Request, moved: Collection[str], same_time: bool
+    new: Config, old: Config, flags: Flags, moved: Collection[str], same_time: bool
 ) -> Config:
     """What a site may set for itself stays. `moved` are the sites that have new addresses."""
-    given, clock = request.given, new.clock
+    given, clock = flags.given, new.clock
     known = {link.site: link.address for link in old.neighbours if link.site not in moved}
     links = (
         dataclasses.replace(to, address=known.get(to.site, to.address)) for to in new.neighbours
@@ -177,7 +180,7 @@ def with_own_edits(
         written = {name: getattr(clock, name) for flag, name in names.items() if flag in given}
         clock = dataclasses.replace(old.clock, **written)
     own = {name: getattr(old, name) for name in _OWN_SETTINGS if name not in given}
-    own["start_deadline"] = max(old.start_deadline, request.deadline or 0)
+    own["start_deadline"] = max(old.start_deadline, flags.deadline or 0)
     return dataclasses.replace(
         new,
         **own,

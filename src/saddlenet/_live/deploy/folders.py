@@ -1,4 +1,4 @@
-"""Each site's folder, from a request: for the command, and for `saddlenet.deploy` in Python.
+"""Each site's folder, from the flags: for the command, and for `saddlenet.deploy` in Python.
 
 All is worked out and checked first, so a refusal leaves the folders as they were.
 """
@@ -36,12 +36,11 @@ from saddlenet._live.deploy.existing import (
     with_own_edits,
 )
 from saddlenet._live.deploy.notice import Notice, notice_of
-from saddlenet._live.deploy.sample import PICKS, Request, Sample, read_sample, with_outline
+from saddlenet._live.deploy.sample import PICKS, Flags, Sample, read_sample, with_outline
 from saddlenet._live.keys import KeyPair, import_zmq
 from saddlenet._live.transport.terms import difference, shared_terms
-from saddlenet._losses import Logistic, Loss, Softmax, Squared, as_loss
+from saddlenet._losses import Loss
 from saddlenet._networks import Network
-from saddlenet._privacy import require_private
 from saddlenet._privacy.field import release_terms, require_same_terms
 from saddlenet._session.recipe import Recipe
 
@@ -100,7 +99,7 @@ def deploy(
     """
     own, table = (
         {each.name for each in dataclasses.fields(kind)} - _NOT_DEPLOYED
-        for kind in (Request, TableOptions)
+        for kind in (Flags, TableOptions)
     )
     for name in flags.keys() - (known := own | table | PICKS | _OF_RECIPE):
         raise unknown("flag", name, sorted(known))
@@ -110,15 +109,15 @@ def deploy(
         return {name: os.fspath(v) if isinstance(v, os.PathLike) else v for name, v in given}
 
     files = [sample] if isinstance(sample, str | os.PathLike) else sample
-    values = {"files": list(map(os.fspath, files)), "table": among(table), "network": ""}
-    request = Request(
+    values = {"files": [os.fspath(f) for f in files], "table": among(table), "network": ""}
+    parsed = Flags(
         typed(values | among(_OF_RECIPE), Recipe, "deploy"),
         {name: pick for name, pick in among(PICKS).items() if pick is not False},
         addresses=[f"{site}={address}" for site, address in (addresses or {}).items()],
         public_keys=[f"{site}={key}" for site, key in (public_keys or {}).items()],
         **among(own),
     )
-    done = write_folders(request, Path(out), force)
+    done = write_folders(parsed, Path(out), force)
     if done.breach:
         warn(f"The sites must start afresh, since {done.breach}")
     if done.notice.doubt:
@@ -126,28 +125,27 @@ def deploy(
     return {site.config.site: site.path for site in done.sites}
 
 
-def write_folders(request: Request, out: Path, force: bool) -> Written:
+def write_folders(flags: Flags, out: Path, force: bool) -> Written:
     """Configs that would not change are left as they are."""
     import_zmq()
     require_free(out, force)
     existing = Existing(out)
-    request = existing.completed(request)
-    sites.require_distributed(as_algorithm(request.algorithm))
-    request.check()
-    sample = read_sample(request)
-    network, generator = sites.site_network(request, sample.sites, existing)
+    flags = existing.completed(flags)
+    sites.require_distributed(as_algorithm(flags.algorithm))
+    flags.check()
+    sample = read_sample(flags)
+    network, generator = sites.site_network(flags, sample.sites, existing)
     old = next((existing.configs[s] for s in network.names if s in existing.configs), None)
     same_time = existing.has_time(sample.clock)
-    sample = kept_sample(sample, old, request, same_time) if old else sample
-    if request.picks:
-        sample = with_outline(sample, request)
-        sample = kept_mechanisms(sample, old) if old else sample
-    shared = _shared(request, sample, network, old)
+    sample = kept_sample(sample, old, flags, same_time) if old else sample
+    sample = with_outline(sample, flags) if flags.picks else sample
+    sample = kept_mechanisms(sample, old) if old else sample
+    shared = _shared(flags, sample, network, old)
     breach = old and difference(_terms(shared), _terms(old), "this deployment", "the last")
     deployed = Deployed(generator, sample.clock.columns)
     shared = dataclasses.replace(shared, deployed=deployed, joins=bool(old and not breach))
-    folders = _site_folders(request, shared, network, existing)
-    notice = notice_of(folders[0].config, 1.0)
+    folders = _site_folders(flags, shared, network, existing)
+    notice = notice_of(folders[0].config, sample.rows_per_round)
     claim_folder(out, force)
     for site in folders:
         site.path.parent.mkdir(0o700, exist_ok=True)
@@ -163,18 +161,18 @@ def write_folders(request: Request, out: Path, force: bool) -> Written:
     return Written(folders, left, breach or None, notice)
 
 
-def _shared(request: Request, sample: Sample, network: Network, old: Config | None) -> Config:
+def _shared(flags: Flags, sample: Sample, network: Network, old: Config | None) -> Config:
     """What every site's config has."""
-    recipe, options, program = request.recipe, request.options, _program(request, sample, network)
+    recipe, options, program = flags.recipe, flags.options, _program(flags, sample, network)
     method = Shared.of(program, network.agents, sample.scale, recipe.horizon or 0, recipe.compress)
     if old and bool(old.privacy) == bool(sample.privacy):
         method = kept_method(method, old.method)
-    settings: Header = {"personal": True, "lockstep": False, "deadline": Config.deadline}
+    if flags.personal:
+        sample.loss.require_linear("--personal")
+    can_mix = isinstance(sample.loss, Loss)
+    settings: Header = {"personal": can_mix, "lockstep": False, "deadline": Config.deadline}
     settings |= {name: getattr(old, name) for name in settings if old}
-    if request.personal:
-        program.loss.require_linear("--personal")
-    settings["personal"] &= isinstance(program.loss, Loss)
-    settings |= {name: request.given[name] for name in settings if name in request.given}
+    settings |= {name: flags.given[name] for name in settings if name in flags.given}
     return dataclasses.replace(
         Config.unplaced(method),
         **settings,
@@ -184,7 +182,7 @@ def _shared(request: Request, sample: Sample, network: Network, old: Config | No
         sample_rounds=sample.rounds,
         seed=recipe.seed % 2**63 or (old.seed if old else 0),
         input=InputSettings(
-            request.input or InputSettings.path,
+            flags.input or InputSettings.path,
             ",".join(options.site),
             options.delimiter or "",
             options.decimal or "",
@@ -199,24 +197,17 @@ def _shared(request: Request, sample: Sample, network: Network, old: Config | No
     )
 
 
-def _program(request: Request, sample: Sample, network: Network) -> Program:
-    recipe, algorithm, schema = request.recipe, as_algorithm(request.algorithm), sample.schema
+def _program(flags: Flags, sample: Sample, network: Network) -> Program:
+    recipe, algorithm, schema = flags.recipe, as_algorithm(flags.algorithm), sample.schema
     sites.require_live(network, algorithm)
-    loss = as_loss(recipe.loss) if recipe.loss else Logistic() if schema.labels else Squared()
-    if schema.classes and schema.classes.names:
-        loss = as_loss(recipe.loss or "softmax")
-        assert isinstance(loss, Softmax)
-        loss = dataclasses.replace(loss, classes=len(schema.classes.names))
-    if sample.privacy:
-        require_private(algorithm, loss)
     if recipe.horizon is not None:
         require_count("--horizon", recipe.horizon)
     setting: Header = {"horizon": recipe.horizon, "lossy": True}
     setting["compress"] = as_compression(recipe.compress)
     if sample.outline:
-        return sample.outline.program(network, request.algorithm, **setting)
+        return sample.outline.program(network, flags.algorithm, **setting)
     setting |= {"network": network, "intercept": True, "opening": lambda: sample.opening}
-    program = build_program(algorithm, loss, recipe.domain, schema.dimension, **setting)
+    program = build_program(algorithm, sample.loss, recipe.domain, schema.dimension, **setting)
     program.blueprint  # noqa: B018  (it refuses a domain of the wrong size)
     return program
 
@@ -226,12 +217,12 @@ def _terms(config: Config) -> Header:
 
 
 def _site_folders(
-    request: Request, shared: Config, network: Network, existing: Existing
+    flags: Flags, shared: Config, network: Network, existing: Existing
 ) -> list[SiteFolder]:
     names, same_time = network.names, existing.has_time(shared.clock)
     folders = sites.site_folders(names, existing)
-    pairs = sites.site_keys(folders, request.public_keys, existing)
-    addresses = sites.site_addresses(names, request, existing)
+    pairs = sites.site_keys(folders, flags.public_keys, existing)
+    addresses = sites.site_addresses(names, flags, existing)
     keys, numbers = [pair.public for pair in pairs], existing.numbers(names)
     configs = sites.site_configs(shared, network, addresses, keys, numbers)
     moved = {s for s, at in zip(names, addresses, strict=True) if at not in existing.addresses(s)}
@@ -244,7 +235,7 @@ def _site_folders(
             input=dataclasses.replace(config.input, path=path),
             public_key=pair.public if _made_its_own(old, pair, existing) else "",
         )
-        config = with_own_edits(config, old, request, moved, same_time) if old else config
+        config = with_own_edits(config, old, flags, moved, same_time) if old else config
         schema = Schema.from_json(config.columns)
         require_same_terms(folder, release_terms(config.privacy, config.site, schema, config.clock))
         changed = old and differs(config, old)

@@ -1,34 +1,33 @@
 """What all sites agree on: the columns, the clock, what is forecast, and how rows stay private.
 
-These follow from a `Request`'s flags and its sample. An open deployment takes scales and categories
-from the sample's rows. A private one takes only its columns, their kinds, its sites and its times.
+These follow from the `Flags` and the sample. An open deployment of one model takes scales
+and categories from the sample's rows. Any other takes only its columns, sites and times.
 """
 
 import dataclasses
 import inspect
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import cast
 
 from saddlenet._algorithms import as_algorithm
-from saddlenet._base.errors import InputError, warn
+from saddlenet._base.errors import InputError, SaddlenetWarning, warn
 from saddlenet._base.storage import Header
 from saddlenet._data.files import Schema, TableOptions, TableStream, read_small_table
-from saddlenet._data.files.plan import plan_from_header
-from saddlenet._data.files.readings import load_readings, survey
-from saddlenet._data.rules.cells import CellRules, as_label
+from saddlenet._data.files.loading import bare_schema
+from saddlenet._data.files.readings import Survey, load_readings, survey
 from saddlenet._data.rules.clock import Clock
-from saddlenet._data.rules.schema import Classes, Column
 from saddlenet._data.rules.time_parts import given_parts
 from saddlenet._engine.compression import as_compression
-from saddlenet._losses import Softmax, as_loss
+from saddlenet._losses import Objective, Softmax, as_loss
 from saddlenet._privacy import (
     Budget,
     as_budget,
     public,
+    require_blind,
     require_budget,
     require_private,
     require_unshared,
@@ -50,8 +49,8 @@ _FORECAST_SCALE = 100.0  # above any label, as they are counted in naive errors 
 
 
 @dataclass(frozen=True)
-class Request:
-    """The flags. What is None or empty has its default, or stays as it was deployed before."""
+class Flags:
+    """What is None or empty has its default, or stays as it was deployed before."""
 
     recipe: Recipe  # those that `run` has too
     picks: Header = field(default_factory=dict)  # those of `PICKS` that were given
@@ -67,8 +66,8 @@ class Request:
 
     @cached_property
     def given(self) -> Mapping[str, object]:
-        flags = vars(self.recipe) | vars(self) | dict(self.recipe.table) | self.picks
-        return {name: value for name, value in flags.items() if value is not None}
+        values = vars(self.recipe) | vars(self) | dict(self.recipe.table) | self.picks
+        return {name: value for name, value in values.items() if value is not None}
 
     @cached_property
     def options(self) -> TableOptions:
@@ -90,6 +89,11 @@ class Request:
     def budget(self) -> Budget | None:
         return as_budget(self.recipe.privacy)
 
+    @property
+    def loss(self) -> Objective:
+        """Where no values show what the target is."""
+        return as_loss(self.recipe.loss or ("logistic" if self.options.classify else "squared"))
+
     def check(self) -> None:
         """A slip in a flag should not wait for a large file to be read."""
         recipe = self.recipe
@@ -108,8 +112,8 @@ class Request:
         require_budget(self.budget, recipe.public_sample)
         if self.budget:
             require_unshared(self.picks.get("share_readings"))
-            require_private(as_algorithm(self.algorithm), as_loss(recipe.loss or "squared"))
-            public.require_blind(self.options)
+            require_private(as_algorithm(self.algorithm), self.loss)
+            require_blind(self.options)
 
     def _check_forecast(self) -> None:
         for name in _NOT_FOR_FORECASTS:
@@ -127,121 +131,123 @@ class Request:
 class Sample:
     schema: Schema
     clock: Clock
+    loss: Objective
     sites: Sequence[str] = ()
     rounds: int = 0  # from the clock's start to the sample's end
+    rows_per_round: float = 1.0  # at a site
     scale: float = _UNSCALED  # by which divergence is judged
     opening: Chunk | None = None  # the first rows, for algorithms that set a step by them
     outline: Outline | None = None
     privacy: tuple[Mechanism, ...] = ()  # for each shared model
 
 
-def read_sample(request: Request) -> Sample:
+def read_sample(flags: Flags) -> Sample:
     """With no outline yet, since that follows from the clock, which may be an existing one."""
-    options, header = request.options, _bare_header(request)
-    if budget := request.budget:
-        sample = _private(request, budget, header)
+    options, files, header = flags.options, list(flags.recipe.files), _bare_header(flags)
+    if header or flags.budget or flags.picks:
+        sample = _without_values(flags, header)
     else:
-        sample = _from_header(request, header) if header else _from_rows(request)
-    if not (options.site or options.site_from_file or options.wide or options.across):
-        sample = dataclasses.replace(sample, sites=())
-    if request.first_time:
-        clock = dataclasses.replace(sample.clock, start=request.first_time)
+        stream: TableStream = Recipe(tuple(files), options.to_json()).open_table()
+        sample = _from_values(stream, as_loss(flags.recipe.loss or stream.loss or "squared"))
+    named = options.site or options.site_from_file or options.wide or options.across
+    by_files = len(files) > 1 and not (flags.addresses or flags.recipe.network)
+    sample = sample if named or by_files else dataclasses.replace(sample, sites=())
+    if flags.first_time:
+        clock = dataclasses.replace(sample.clock, start=flags.first_time)
         sample = dataclasses.replace(sample, clock=clock, rounds=0)
     return sample
 
 
-def with_outline(sample: Sample, request: Request) -> Sample:
-    columns, own = [column.name for column in sample.schema.features], len(request.features)
-    picks = request.picks | {
-        "features": columns[:own],
-        "known": columns[own:],
-        "schema": sample.schema,
-    }
-    outline = Outline.pick(sample.clock, lags=request.given.get("lags"), **picks)
-    mechanisms: tuple[Mechanism, ...] = ()
-    if budget := request.budget:
-        given = sample.clock, budget, request.recipe.public_sample, request.options
-        mechanisms = mechanisms_for(outline, *given)
+def with_outline(sample: Sample, flags: Flags) -> Sample:
+    columns, own = [column.name for column in sample.schema.features], len(flags.features)
+    picks: Header = flags.picks | {"lags": flags.given.get("lags"), "schema": sample.schema}
+    picks |= {"features": columns[:own], "known": columns[own:]}
+    outline, mechanisms = Outline.pick(sample.clock, **picks), tuple[Mechanism, ...]()
+    if budget := flags.budget:
+        public.warn_if_among(public_sample := flags.recipe.public_sample, list(flags.recipe.files))
+        mechanisms = mechanisms_for(outline, sample.clock, budget, public_sample, flags.options)
     return dataclasses.replace(sample, outline=outline, privacy=mechanisms, scale=_FORECAST_SCALE)
 
 
-def _from_rows(request: Request) -> Sample:
-    options, files = request.options, request.recipe.files
-    stream: TableStream = Recipe(files, options.to_json()).open_table()
-    if request.picks:
-        readings = load_readings(list(files), options)
-        return Sample(stream.schema, readings.clock, stream.sites, readings.steps)
-    matching, _ = matched(stream, as_loss(request.recipe.loss or stream.loss))
-    stream = cast(TableStream, matching)  # with its classes numbered, for softmax
+def _from_values(stream: TableStream, loss: Objective) -> Sample:
     if not stream.warmup and stream.schema.indices is None:
         warn("The sample is too short for a warm-up, so nothing is scaled. Give --warmup.")
-    clock = stream.clock() if options.timed else Clock()
-    scale = 10.0 ** math.ceil(math.log10(stream.scale))  # all sites see it, so it is no reading
-    opening = stream.read(0, max(1, stream.warmup))
-    return Sample(stream.schema, clock, stream.sites, stream.rounds, scale, opening)
+    rows, loss = matched(stream, loss)
+    return Sample(
+        rows.description.schema or stream.schema,
+        stream.clock() if stream.options.time else Clock(),
+        loss,
+        stream.sites,
+        stream.rounds,
+        scale=10.0 ** math.ceil(math.log10(stream.scale)),  # all sites see it, so it is no reading
+        opening=rows.read(0, max(1, stream.warmup)),
+    )
 
 
-def _from_header(request: Request, header: list[str]) -> Sample:
-    sample = Sample(_unscaled(request, header), _stated_clock(request))
-    if not request.picks:
-        warn(
-            "With no rows, nothing is scaled, and a column that varies little around a large "
-            "mean is learned slowly. A few typical rows, even made-up ones, avoid that."
-        )
-    return sample
-
-
-def _private(request: Request, budget: Budget, header: list[str] | None) -> Sample:
-    options, recipe = request.options, request.recipe
+def _without_values(flags: Flags, header: list[str] | None) -> Sample:
+    """`header` is given where the sample has nothing else."""
+    options, files, budget = flags.options, list(flags.recipe.files), flags.budget
     if header:
-        sites, clock, rounds = list[str](), _stated_clock(request), 0
+        seen = Survey(header, [], _stated_clock(flags), 0, 0)
+    elif budget:
+        seen = survey(files, options, forecast=bool(flags.picks))
+    else:  # as `forecast` has it, where a row with no reading is no step
+        readings = load_readings(files, options)
+        seen = Survey([], readings.sites, readings.clock, readings.steps, 0)
+    loss, privacy = flags.loss, tuple[Mechanism, ...]()
+    if budget and not flags.picks:
+        planned = files, seen.header, options, loss, budget, flags.recipe.public_sample
+        schema, mechanism = public.plan_table(*planned)
+        privacy = (mechanism,)
+        if schema.classes and schema.classes.names:  # the public sample has more than two
+            require_private(as_algorithm(flags.algorithm), Softmax())
     else:
-        header, sites, clock, rounds, _ = survey(list(recipe.files), options, bool(request.picks))
-    loss = as_loss(recipe.loss or ("logistic" if options.classify else "squared"))
-    planned = list(recipe.files), header, options, loss, budget, recipe.public_sample
-    schema, mechanism = public.plan_table(*planned)
-    return Sample(schema, clock, sites, rounds, mechanism.scale, privacy=(mechanism,))
+        schema = dataclasses.replace(_unscaled(flags), public=bool(budget))
+    if schema.classes and isinstance(loss, Softmax):
+        named = dataclasses.replace(schema.classes, names=schema.classes.labels)
+        schema, loss = dataclasses.replace(schema, classes=named), loss.for_classes(2)
+    # A forecast has one sample a step, however many rows the step has.
+    rate = seen.rows / (seen.rounds * len(seen.sites)) if seen.rows and not flags.picks else 1.0
+    scale = privacy[0].scale if privacy else _UNSCALED
+    return Sample(schema, seen.clock, loss, seen.sites, seen.rounds, rate, scale, privacy=privacy)
 
 
-def _bare_header(request: Request) -> list[str] | None:
-    first, *others = map(Path, request.recipe.files)
+def _bare_header(flags: Flags) -> list[str] | None:
+    first, *others = map(Path, flags.recipe.files)
     if others or not first.is_file() or first.stat().st_size > _HEADER_BYTES:
         return None
-    header, rows = read_small_table(first, request.options)
+    header, rows = read_small_table(first, flags.options)
     return None if rows else header
 
 
-def _unscaled(request: Request, header: list[str]) -> Schema:
-    options, name = request.options, request.recipe.files[0]
-    plan = plan_from_header(options, header, name)
-    if any(each.name in plan.text and not each.categories for each in plan.features):
+def _unscaled(flags: Flags) -> Schema:
+    options, name = flags.options, flags.recipe.files[0]
+    with warnings.catch_warnings(action="ignore", category=SaddlenetWarning):  # said already
+        schema, text = bare_schema(list(flags.recipe.files), options)
+    if flags.picks:
+        return schema
+    if any(each.name in text and not each.categories for each in schema.features):
         raise InputError(
             f"{name} has no rows, so it shows no categories. State them, as in --categorical "
-            "COL=a|b|c, or give a sample of rows."
+            "'COL=a|b|c', or give a sample of rows."
         )
-    classes = None
-    if options.classify:
-        if options.positive is None and options.negative is None:
-            raise InputError(f"{name} has no rows, so name a class with --positive or --negative.")
-        sides = options.negative, options.positive
-        classes = Classes(*(None if label is None else as_label(label) for label in sides))
-        if isinstance(as_loss(request.recipe.loss or "logistic"), Softmax):
-            classes = dataclasses.replace(classes, names=classes.labels)
-    rules = CellRules(options.missing, options.decimal or ".", options.decimal is not None)
-    schema = Schema(
-        Column(str(plan.target)), plan.features, classes, None, rules, options.warmup or 0
+    if options.classify and not schema.classes:
+        raise InputError(f"{name} has no rows, so name a class with --positive or --negative.")
+    warn(
+        "With no rows, nothing is scaled, and a column that varies little around a large mean is "
+        "learned slowly. A few typical rows, even made-up ones, avoid that."
     )
-    return dataclasses.replace(schema, valid=plan.valid, wide=options.wide)
+    return dataclasses.replace(schema, warmup=options.warmup or 0)
 
 
-def _stated_clock(request: Request) -> Clock:
-    if not (options := request.options).time:
+def _stated_clock(flags: Flags) -> Clock:
+    if not (options := flags.options).time:
         return Clock()
-    if not (options.every and request.first_time):
+    if not (options.every and flags.first_time):
         raise InputError(
             "With no rows to show the times, give the length of a round and the time of the "
             "first, as in --every 1h --first-time 2027-01-31T06:00."
         )
     written = options.date_format or "", options.timezone or ""
     parts = given_parts(options.time_parts, options.time) if options.time_parts else ()
-    return Clock(options.time, request.first_time, options.every, True, *written, parts)
+    return Clock(options.time, flags.first_time, options.every, True, *written, parts)

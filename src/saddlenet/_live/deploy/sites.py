@@ -17,7 +17,7 @@ from saddlenet._base.errors import InputError, listed, unknown, warn
 from saddlenet._data.rules.cells import to_text
 from saddlenet._live.config import LOOPBACK, Config, Link, ip_address, require_address
 from saddlenet._live.deploy.existing import Existing
-from saddlenet._live.deploy.sample import Request
+from saddlenet._live.deploy.sample import Flags
 from saddlenet._live.keys import (
     PUBLIC_KEY,
     SECRET_KEY,
@@ -39,15 +39,13 @@ DEFAULT_NETWORK = "expander"
 DEFAULT_PORT = 7400
 
 
-def site_network(
-    request: Request, sampled: Sequence[str], existing: Existing
-) -> tuple[Network, str]:
+def site_network(flags: Flags, sampled: Sequence[str], existing: Existing) -> tuple[Network, str]:
     """The network, and its generator if it has one.
 
     A file names its own sites. For a generator, the addresses or the sample must. An existing site
     that has no address among those of others has left, although the sample may still name it.
     """
-    recipe, addressed = request.recipe, _given_addresses(request.addresses)
+    recipe, addressed = flags.recipe, _given_addresses(flags.addresses)
     new = [site for site in sampled if site not in existing]
     if recipe.network and recipe.network.partition(":")[0].strip().lower() not in GENERATORS:
         network = recipe._network()
@@ -57,9 +55,9 @@ def site_network(
         generators = {config.deployed.network for config in existing.members}
         generator = generators.pop() if len(generators) == 1 else ""
         # A network from a file may have sites that no sample names.
-        network = _as_it_is(existing.members, sites, complete=bool(generator or addressed))
-        if network and not recipe.weights:
-            return network, generator
+        same = _as_it_is(existing.members, sites, complete=bool(generator or addressed))
+        if same and not recipe.weights:
+            return same, generator
         if not generator:
             raise InputError(
                 f"The links of the sites in {existing.out} were given by --network. To change the "
@@ -167,8 +165,8 @@ def _given_addresses(texts: Sequence[str]) -> dict[str, str]:
     return given
 
 
-def site_addresses(sites: Sequence[str], request: Request, existing: Existing) -> list[str]:
-    given, first = _given_addresses(request.addresses), request.port
+def site_addresses(sites: Sequence[str], flags: Flags, existing: Existing) -> list[str]:
+    given, first = _given_addresses(flags.addresses), flags.port
     port = DEFAULT_PORT if first is None else first
     if not 0 < port <= 65536 - (1 if given else len(sites)):
         raise InputError(f"--port is {port}, but the sites' ports must be from 1 to 65535.")

@@ -126,11 +126,11 @@ class Routes:
 
     def _store(self, body: bytes, key: str) -> web.Response:
         """All of a request's rows are kept, or none."""
-        rows = given if isinstance(given := _parsed(body), list) else [given]
-        check, bad = self._view().check, dict[int, str]()
-        for number, row in enumerate(rows, 1):
+        given, check, rows, bad = _parsed(body), self._view().check, [], dict[int, str]()
+        for number, row in enumerate(given if isinstance(given, list) else [given], 1):
             try:
-                check(_cells(row))
+                rows.append(_cells(row))
+                check(rows[-1])
             except InputError as error:
                 bad[number] = _for_a_client(error)
                 if len(bad) == _MOST_NAMED:
