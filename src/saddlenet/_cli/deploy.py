@@ -102,6 +102,8 @@ def _show(done: "Written", across: bool) -> None:
         print(f"Round 1 is at {clock.start}, and a round lasts {clock.every}.")
     else:
         print("Each row is a round.")
+    if clock.closed:
+        print(f"Taken as closed, since no site ever has a row then: {clock.closed}.")
     if outline := first.forecast:
         ahead = ",".join(map(str, outline.ahead))
         print(f"Each site forecasts with --ahead {ahead} {outline.describe()}.")

@@ -81,6 +81,7 @@ class Metrics:
             for family in _counts(first)
             for labels, value in family.samples(first["site"])
         }
+        self.text(first)  # so that the counters are dated from now
 
     def text(self, status: Header) -> bytes:
         for family in _counts(status):
