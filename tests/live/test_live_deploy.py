@@ -126,11 +126,13 @@ def test_a_badly_edited_config_is_named(sites, capsys, settings, complaint):
     "algorithm", [name for name, kind in ALGORITHMS.items() if not kind.pooled]
 )
 def test_a_config_holds_the_very_program(deploy, tmp_path, algorithm):
-    assert deploy("--network", "links.csv", "--algorithm", algorithm, "--horizon", "9") == 0
+    domain = "ball:radius=9" if algorithm == "d-ocg" else "reals"
+    flags = "--algorithm", algorithm, "--horizon", "9", "--domain", domain
+    assert deploy("--network", "links.csv", *flags) == 0
     program = read_config(written(tmp_path)["north"][1] / "agent.toml").method.program()
     network = sn.Network.from_graph("links.csv")
     expected = build_program(
-        algorithm, "squared", None, 4, network=network, horizon=9, intercept=True, lossy=True
+        algorithm, "squared", domain, 4, network=network, horizon=9, intercept=True, lossy=True
     )
     assert (program, program.blueprint) == (expected, expected.blueprint)
 
