@@ -1,16 +1,18 @@
 """Measures over the honest agents and their rows alone, in a run where some agents lie."""
 
 import dataclasses
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from saddlenet._base.errors import InputError
 from saddlenet._base.types import Floats, Ints
+from saddlenet._engine.team import Team
 from saddlenet._measures.regret import Measures, SiteLosses
 from saddlenet._streams.base import Stream
 from saddlenet._streams.chunk import Chunk
 
+ByAgent = TypeVar("ByAgent", Floats, Ints)
 _AS_THE_WHOLE = ("rounds", "dimension", "warmup", "intercept", "sparse", "target_scale", "scale")
 
 
@@ -42,7 +44,7 @@ class MeasuredAgents:
 
 
 class HonestAgents(MeasuredAgents):
-    def __init__(self, stream: Stream, block: range, honest: Ints, team: Any) -> None:
+    def __init__(self, stream: Stream, block: range, honest: Ints, team: Team) -> None:
         among = range(*np.searchsorted(honest, [block.start, block.stop]))
         if team.earliest(None if among else 1):
             raise InputError("All of one rank's agents are liars. Use fewer ranks, or other liars.")
@@ -63,7 +65,7 @@ class HonestAgents(MeasuredAgents):
         return models.take(self.honest, axis=-2)
 
     def for_all_agents(self, measures: Measures) -> Measures:
-        def spread(values: Any) -> Any:
+        def spread(values: ByAgent) -> ByAgent:
             blank = 0 if values.dtype.kind == "i" else np.nan
             wide = np.full((self._agents, *values.shape[1:]), blank, values.dtype)
             wide[self.honest] = values

@@ -1,12 +1,11 @@
 """The compiled loops of the measures.
 
-`score_any` judges plays on everyone's samples for any loss of h·x, with the plays across the SIMD
+`score_linear` judges plays on everyone's samples for any loss of h·x, with the plays across the SIMD
 lanes. `score_squared` adds to the same sums with no N² work. `add_spread` says how far the
 plays are apart.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -15,25 +14,27 @@ from saddlenet._kernels.compiler.cache import any_order
 from saddlenet._kernels.compiler.entry import open_view
 from saddlenet._kernels.seat.evaluate import rows_of
 
+Samples = tuple[Ints, Ints, Ints, Floats, Floats]  # starts; CSR rows, columns; entries; targets
 SCORE_ARGUMENTS = (
-    "f8[:, :, ::1], i8, i8, Tuple((i8[::1], i8[::1], i8[::1], f8[::1], f8[::1])), f8[::1], "
+    "f8[:, :, ::1], i8, i8, Tuple((i8[::1], i8[::1], i8[::1], f8[::1], f8[::1])), "
+    "UniTuple(f8[::1], 2), "
     "UniTuple(f8[::1], 4), i8[::1], f8[:, ::1], i8[::1], "
     "Tuple((i8[::1], f8[:, ::1], f8[::1], f8[::1], f8[::1]))"
 )
 
 
-def score_any(
+def score_linear(
     table: int,
     plays: Floats,
     low: int,
     unscored: int,
-    samples: Any,
-    ridge: Floats,
-    sums: Any,
+    samples: Samples,
+    weights: tuple[Floats, Floats],
+    sums: tuple[Floats, Floats, Floats, Floats],
     points: Ints,
     curves: Floats,
     tracked: Ints,
-    scratch: Any,
+    scratch: tuple[Ints, Floats, Floats, Floats, Floats],
 ) -> None:
     """Add up, round by round, the losses of the samples of the agents from `low` on.
 
@@ -45,7 +46,8 @@ def score_any(
     starts, rows, columns, entries, targets = samples
     everyones, own, counts, predictions = sums
     judged, lanes, z, this_round, mean = scratch
-    p, sparse, regularised = len(mean), len(rows) > 0, ridge[0] > 0.0
+    ridge, lasso = weights
+    p, sparse, regularised = len(mean), len(rows) > 0, ridge[0] + lasso[0] > 0.0
     for r in range(len(plays)):
         play, slot = plays[r], r * len(own)
         first, last = starts[slot], starts[slot + len(own)]
@@ -60,7 +62,7 @@ def score_any(
                     own[agent] += loss.value(predictions[s], targets[s])
                     counts[agent] += 1.0
                     if regularised:
-                        own[agent] += _penalty(ridge, x)
+                        own[agent] += _penalty(ridge, lasso, x)
         if r >= unscored and last > first:
             _fill(mean, 0.0)
             for agent in range(len(play)):
@@ -81,8 +83,8 @@ def score_any(
                     this_round[a] += loss.value(z[a], targets[s])
             if regularised:
                 for a in range(len(judged)):
-                    this_round[a] += (last - first) * _penalty(ridge, play[judged[a]])
-                this_round[len(judged)] += (last - first) * _penalty(ridge, mean)
+                    this_round[a] += (last - first) * _penalty(ridge, lasso, play[judged[a]])
+                this_round[len(judged)] += (last - first) * _penalty(ridge, lasso, mean)
             _add_multiple(everyones, 1.0, this_round)
         if points[r] >= 0:
             record_point(curves[points[r]], everyones, len(judged), own, tracked)
@@ -128,10 +130,10 @@ def _sparse_dot(rows: Ints, columns: Ints, entries: Floats, sample: int, x: Floa
 
 
 @any_order
-def _penalty(ridge: Floats, x: Floats) -> float:
+def _penalty(ridge: Floats, lasso: Floats, x: Floats) -> float:
     total = 0.0
     for k in range(len(x)):
-        total += 0.5 * ridge[k] * x[k] * x[k]
+        total += 0.5 * ridge[k] * x[k] * x[k] + lasso[k] * abs(x[k])
     return total
 
 
@@ -147,15 +149,15 @@ def score_squared(
     plays: Floats,
     low: int,
     unscored: int,
-    samples: Any,
-    ridge: Floats,
-    sums: Any,
+    samples: Samples,
+    weights: tuple[Floats, Floats],
+    sums: tuple[Floats, Floats, Floats, Floats],
     points: Ints,
     curves: Floats,
     tracked: Ints,
     scratch: Floats,
 ) -> None:
-    """`score_any` for squared loss, with every agent judged.
+    """`score_linear` for squared loss, with every agent judged.
 
     With h = m + g about the round's mean row m, x = mean + d, and r the mean play's residual,
 
@@ -165,8 +167,9 @@ def score_squared(
     """
     starts, _, _, entries, targets = samples
     everyones, own, counts, predictions = sums
-    x, h, gram, halved = rows_of(plays), rows_of(entries), rows_of(scratch), 0.5 * rows_of(ridge)[0]
-    agents, zero, regularised = plays.shape[1], np.zeros_like(halved), ridge[0] > 0.0
+    x, h, gram = rows_of(plays), rows_of(entries), rows_of(scratch)
+    halved, lasso = 0.5 * rows_of(weights[0])[0], rows_of(weights[1])[0]
+    agents, zero, regularised = plays.shape[1], np.zeros_like(halved), halved[0] + lasso[0] > 0.0
     for r in range(len(plays)):
         slot, middle, mean = r * len(own), zero, zero
         first, last = starts[slot], starts[slot + len(own)]
@@ -179,7 +182,7 @@ def score_squared(
                     own[agent] += (predictions[s] - targets[s]) ** 2
                     counts[agent] += 1.0
                     if regularised:
-                        own[agent] += halved @ (play * play)
+                        own[agent] += halved @ (play * play) + lasso @ np.abs(play)
                 s += 1
         if r >= unscored and last > first:
             for agent in range(agents):
@@ -204,10 +207,10 @@ def score_squared(
                 shift = middle @ d
                 everyones[agent] += squares + shift * (2.0 * residuals + count * shift) + slope @ d
                 if regularised:
-                    everyones[agent] += count * (halved @ (play * play))
-            everyones[agents] += squares + (
-                count * (halved @ (mean * mean)) if regularised else 0.0
-            )
+                    everyones[agent] += count * (halved @ (play * play) + lasso @ np.abs(play))
+            everyones[agents] += squares
+            if regularised:
+                everyones[agents] += count * (halved @ (mean * mean) + lasso @ np.abs(mean))
         if points[r] >= 0:
             record_point(curves[points[r]], everyones, agents, own, tracked)
 

@@ -1,20 +1,21 @@
 """The regrets and curves of a run: the scorer's sums, less the comparator's."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from saddlenet._base.types import Floats, Ints
 from saddlenet._domains import Domain
+from saddlenet._engine.team import Team
 from saddlenet._kernels.seat.evaluate import evaluate
-from saddlenet._losses import Loss
-from saddlenet._measures.comparator import Comparator, solve_comparator
-from saddlenet._measures.scorer import Scorer, Violation
-from saddlenet._streams.base import Stream
+from saddlenet._losses import Loss, Objective
+from saddlenet._measures.comparator import Comparator, solve_comparator, with_each_rounds_least
+from saddlenet._measures.scorer import Scorer, Violation, sample_losses
+
+Path = Floats | Literal["minimisers"] | None  # a model for each round, or each round's own best
 
 EXACT_PARTNERS = 2000  # above this many agents, relative variation is against a sample of them
 SAMPLED_PARTNERS = 64
@@ -22,6 +23,8 @@ SAMPLED_PARTNERS = 64
 
 @dataclass(frozen=True)
 class Regret:
+    """NaN where the comparator was not found. The run's notes then say why."""
+
     networked: float  # the mean of `local`
     uncoordinated: float  # each agent on its own losses
     coordinated: float  # the mean of the plays, on everyone's losses
@@ -88,7 +91,9 @@ class Measures:
     averaged_plays: Floats = field(repr=False)
     violation: Violation | None = field(default=None, kw_only=True)
     constant_loss: float = field(default=math.nan, kw_only=True)  # of predicting the mean
-    honest: Any = field(default_factory=lambda: slice(None), repr=False)  # the agents measured
+    honest: Ints | slice = field(
+        default_factory=lambda: slice(None), repr=False
+    )  # the agents measured
 
     @cached_property
     def variation(self) -> Floats:
@@ -100,7 +105,7 @@ class Measures:
 
     def _variation(self, plays: Floats) -> Floats:
         variation = np.full(len(plays), np.nan)
-        variation[self.honest] = relative_variation(plays[self.honest], self.comparator.x)
+        variation[self.honest] = relative_variation(plays[self.honest], self.comparator.model)
         return variation
 
 
@@ -117,96 +122,110 @@ def relative_variation(plays: Floats, optimum: Floats) -> Floats:
     return total / len(partners) / (float(np.linalg.norm(optimum)) or math.nan)
 
 
+class Replayed(NamedTuple):
+    """Totals up to each point of the curves, over all ranks unless said."""
+
+    fixed: Floats  # the comparator's loss
+    moving: Floats | None  # the path's
+    samples: Floats
+    by_agent: Floats  # the comparator's whole loss on each of this rank's agents
+    targets: Floats  # their count, sum and sum of squares
+
+
 def measure(
     scorer: Scorer,
-    stream: Stream,
-    loss: Loss,
     domain: Domain,
-    path: Floats | None,
+    path: Path,
     models: Floats,
-    team: Any,
+    team: Team,
     best: Comparator | None = None,
 ) -> Measures:
-    """`models` are all agents' last models. `team` pools and gathers over MPI ranks."""
-    pool: Callable[[Floats], Floats] = team.pool
-    shared: dict[str, Any] = {"agents": scorer.agents, "pool": pool} if team.size > 1 else {}
-
-    def solve(within: Domain) -> Comparator:
-        return solve_comparator(stream, loss, within, scorer.rounds, **shared)
-
-    meter = scorer.violations
-    if meter and not best:
-        from saddlenet._measures.comparator.constrained import constrained
-
-        best = constrained(solve, domain, partial(meter.averages, scorer.rounds))
-    best = best or solve(domain)
+    """`models` are all agents' last models. `best` is an earlier run's, on the same rounds."""
+    stream, loss, meter, pool = scorer.stream, scorer.loss, scorer.violations, team.pool
+    best = _comparator(scorer, domain, path, team, best)
     unit = stream.target_scale**loss.power
     rounds, losses, spread = scorer.curves()
-    violation, broken = meter.totals(len(rounds)) if meter else (None, np.zeros((0, 0)))
-    replayed = _replay(scorer, stream, loss, domain, path, best.x, rounds)
-    fixed, moving, seen, best_own, targets = replayed
-    constant = _constant_loss(loss, *pool(targets))
-    losses, fixed, seen = pool(losses), pool(fixed), pool(seen)
-    judged, total = scorer.judged, float(fixed[-1])
+    violation, broken = meter.totals(len(rounds)) if meter else (None, None)
+    losses, judged, watched = pool(losses), scorer.judged, len(scorer.watched)
     everyones = pool(scorer.everyones)[: len(judged)]
-    own, counts, best_own = (team.gather(sums) for sums in (scorer.own, scorer.counts, best_own))
     with np.errstate(all="ignore"):  # a run that went on past divergence has infinite totals
+        replayed = _replay(scorer, domain, path, best, rounds, team)
+        own, counts, best_own = map(team.gather, (scorer.own, scorer.counts, replayed.by_agent))
         local, final = np.full((2, stream.agents), np.nan)
         local[judged], final[judged] = everyones, best.totals(models[judged])
-        regrets = unit * (losses - fixed[:, None])
-        dynamic = None if moving is None else unit * (losses[:, 0] - pool(moving))
-        size, watched = float(np.linalg.norm(best.x)) or math.nan, len(scorer.watched)
+        regrets, total = unit * (losses - replayed.fixed[:, None]), float(replayed.fixed[-1])
+        dynamic = None if replayed.moving is None else unit * (losses[:, 0] - replayed.moving)
+        size = float(np.linalg.norm(best.model)) or math.nan
         per_sample = unit / (float(counts.sum()) or math.nan)
         networked, uncoordinated, coordinated = map(float, regrets[-1, :3])
+        regret = Regret(
+            networked,
+            uncoordinated,
+            coordinated,
+            local=unit * (local - total),
+            standard_error=unit * _standard_error(everyones, stream.agents),
+            dynamic=None if dynamic is None else float(dynamic[-1]),
+        )
+        site_losses = SiteLosses(
+            samples=counts.astype(np.int64),
+            networked=local * per_sample,
+            own=unit * own / counts,
+            comparator=unit * best_own / counts,
+            final=final * per_sample,
+        )
+        curves = Curves(
+            rounds,
+            networked=regrets[:, 0],
+            uncoordinated=regrets[:, 1],
+            coordinated=regrets[:, 2],
+            local=regrets[:, 3:],
+            local_agents=scorer.tracked,
+            disagreement=spread[:, 0],
+            variation=spread[:, 1 : 1 + watched] / size,
+            averaged_variation=spread[:, 1 + watched :] / size,
+            variation_agents=scorer.watched,
+            dynamic=dynamic,
+            worst_local=regrets[:, 3:].max(axis=1),
+            mean_loss=unit * losses[:, 0] / replayed.samples,
+            own_loss=unit * losses[:, 1] / replayed.samples,
+            violation=None if broken is None else broken[:, 0],
+            clipped_violation=None if broken is None else broken[:, 1],
+        )
         return Measures(
             best,
             unit * best.gap,
-            Regret(
-                networked,
-                uncoordinated,
-                coordinated,
-                unit * (local - total),
-                unit * _standard_error(everyones, stream.agents),
-                None if dynamic is None else float(dynamic[-1]),
-            ),
+            regret,
             MeanLoss(*(float(value) * per_sample for value in (*losses[-1, :2], total))),
-            SiteLosses(
-                counts.astype(np.int64),
-                local * per_sample,
-                unit * own / counts,
-                unit * best_own / counts,
-                final * per_sample,
-            ),
-            Curves(
-                rounds,
-                regrets[:, 0],
-                regrets[:, 1],
-                regrets[:, 2],
-                regrets[:, 3:],
-                scorer.tracked,
-                spread[:, 0],
-                spread[:, 1 : 1 + watched] / size,
-                spread[:, 1 + watched :] / size,
-                scorer.watched,
-                dynamic,
-                regrets[:, 3:].max(axis=1),
-                unit * losses[:, 0] / seen,
-                unit * losses[:, 1] / seen,
-                *broken.T,
-            ),
-            scorer.last_plays.copy(),
-            scorer.play_sums / scorer.rounds,
+            site_losses,
+            curves,
+            last_plays=scorer.last_plays.copy(),
+            averaged_plays=scorer.play_sums / scorer.rounds,
             violation=violation,
-            constant_loss=unit * constant,
+            constant_loss=unit * _constant_loss(loss, *replayed.targets),
         )
 
 
-def _constant_loss(loss: Loss, count: float, total: float, squares: float) -> float:
+def _comparator(
+    scorer: Scorer, domain: Domain, path: Path, team: Team, best: Comparator | None
+) -> Comparator:
+    problem = scorer.stream, scorer.loss, domain, scorer.rounds
+    agents, pool = (scorer.agents, team.pool) if team.size > 1 else (None, None)
+    averages = scorer.violations.averages if scorer.violations else None
+    whole = averages(0, scorer.rounds) if averages else None
+    best = best or solve_comparator(*problem, agents=agents, pool=pool, averages=whole)
+    if isinstance(path, str) and best.by_round is None:
+        return with_each_rounds_least(best, *problem, agents=agents, pool=pool, averages=averages)
+    return best
+
+
+def _constant_loss(loss: Objective, count: float, total: float, squares: float) -> float:
     """The mean loss of the best constant prediction, from the targets' sums.
 
     It is exact for squared loss and classes. Other losses are given two targets, with the true
     mean and variance.
     """
+    if not isinstance(loss, Loss):
+        return math.nan
     mean, square = total / (count or math.nan), squares / (count or math.nan)
     if loss.classifies:
         guesses, targets, share = np.linspace(-12, 12, 241), (-1.0, 1.0), (1 + mean) / 2
@@ -214,7 +233,8 @@ def _constant_loss(loss: Loss, count: float, total: float, squares: float) -> fl
         deviation = math.sqrt(max(square - mean * mean, 0.0))
         guesses, targets, share = np.array([mean]), (mean - deviation, mean + deviation), 0.5
     low, high = (evaluate(loss, guesses, np.full_like(guesses, y))[0] for y in targets)
-    return float(np.min((1 - share) * low + share * high))
+    least = float(np.min((1 - share) * low + share * high))
+    return least if math.isfinite(least) else math.nan
 
 
 def _standard_error(sample: Floats, population: int) -> float:
@@ -225,34 +245,28 @@ def _standard_error(sample: Floats, population: int) -> float:
 
 
 def _replay(
-    scorer: Scorer,
-    stream: Stream,
-    loss: Loss,
-    domain: Domain,
-    path: Floats | None,
-    best: Floats,
-    points: Ints,
-) -> tuple[Floats, Floats | None, Floats, Floats, Floats]:
-    """The loss of x*, that of the path, and the samples up to each point; x*'s by agent; and the
-    targets' count, sum and sum of squares."""
-    fixed, moving, seen = np.zeros((3, len(points)))
+    scorer: Scorer, domain: Domain, path: Path, best: Comparator, points: Ints, team: Team
+) -> Replayed:
+    """A comparator that was not found has NaN for its losses, and so has every regret."""
+    stream, loss, (fixed, moving, seen) = scorer.stream, scorer.loss, np.zeros((3, len(points)))
     by_agent, moves, targets = np.zeros(len(scorer.agents)), False, np.zeros(3)
     for chunk in stream.chunks(min(stream.warmup, scorer.rounds), scorer.rounds, scorer.agents):
-        agent = np.repeat(np.tile(np.arange(chunk.agents), chunk.rounds), np.diff(chunk.starts))
-        by_round = np.diff(chunk.starts[:: chunk.agents])
-        point = np.repeat(np.arange(chunk.first, chunk.stop) // scorer.stride, by_round)
-        values = evaluate(loss, chunk.features @ best, chunk.targets)[0]
-        values += 0.5 * scorer.ridge @ (best * best)
+        round_, agent = np.divmod(chunk.owners(), chunk.agents)
+        point = (chunk.first + round_) // scorer.stride
+        values = sample_losses(stream, loss, best.x[None], 0 * round_, chunk)
         fixed += np.bincount(point, values, len(points))
         by_agent += np.bincount(agent, values, len(by_agent))
         seen += np.bincount(point, minlength=len(points))
         targets += np.array([len(values), chunk.targets.sum(), chunk.targets @ chunk.targets])
         span = chunk.first, chunk.stop
-        if (truth := stream.optimum(*span) if path is None else path[slice(*span)]) is not None:
-            truth = np.array([domain.project(row.copy()) for row in truth]).repeat(by_round, axis=0)
-            z = np.asarray((chunk.features * truth).sum(axis=1)).ravel()
-            values = evaluate(loss, z, chunk.targets)[0]
-            moving += np.bincount(point, values + 0.5 * (truth * truth) @ scorer.ridge, len(points))
-            moves = True
-    along_path = np.cumsum(moving) if moves else None
-    return np.cumsum(fixed), along_path, np.cumsum(seen), by_agent, targets
+        truth = path[slice(*span)] if isinstance(path, np.ndarray) else stream.optimum(*span)
+        if truth is not None and truth.shape[1] == len(best.x) and not isinstance(path, str):
+            truth, moves = np.array([domain.project(row.copy()) for row in truth]), True
+            values = sample_losses(stream, loss, truth, round_, chunk)
+            moving += np.bincount(point, values, len(points))
+    if not best.found:
+        fixed[:], by_agent[:] = np.nan, np.nan
+    fixed, moving, seen = np.cumsum(team.pool(np.array([fixed, moving, seen])), axis=1)
+    if isinstance(path, str) and best.by_round is not None:
+        moving, moves = np.cumsum(best.by_round)[points - 1], True
+    return Replayed(fixed, moving if moves else None, seen, by_agent, team.pool(targets))

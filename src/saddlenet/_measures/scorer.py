@@ -4,20 +4,21 @@ The `Scorer` is shown each chunk with its plays. It keeps their losses and sprea
 curves, and under constraints it passes them on to a `ViolationMeter`.
 """
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import numpy as np
 
+from saddlenet._base.storage import Arrays
 from saddlenet._base.types import Floats, Ints
 from saddlenet._domains import Domain
 from saddlenet._domains.constraints import Constraints
+from saddlenet._engine.team import Team
 from saddlenet._kernels.seat.constraint_values import averages_at, values_at
 from saddlenet._kernels.seat.evaluate import with_loss, with_rows
-from saddlenet._losses import Loss, Squared
-from saddlenet._measures.kernels import SCORE_ARGUMENTS, add_spread, score_any, score_squared
+from saddlenet._losses import Loss, Objective, Squared
+from saddlenet._measures.comparator.quadratic import Averages
+from saddlenet._measures.comparator.rows import losses_at
+from saddlenet._measures.kernels import SCORE_ARGUMENTS, add_spread, score_linear, score_squared
 from saddlenet._streams.base import Stream
 from saddlenet._streams.chunk import Chunk
 
@@ -47,9 +48,7 @@ class ViolationMeter:
         kept = points >= 0
         with np.errstate(all="ignore"):
             for kind, terms in enumerate((values, np.maximum(values, 0.0))):
-                terms[0] += self.sums[kind]  # first, so that where a chunk ends changes nothing
-                running = np.cumsum(terms, axis=0, out=terms)
-                self.sums[kind] = running[-1]
+                running = _running(self.sums[kind], terms)
                 self.curves[points[kept], kind] = np.maximum(running[kept], 0.0).sum(axis=(1, 2))
 
     def totals(self, points: int) -> tuple[Violation, Floats]:
@@ -58,16 +57,20 @@ class ViolationMeter:
         found = Violation(float(last[0]), float(last[1]), *self.sums.copy())
         return found, np.vstack([self.curves[: points - 1], last])
 
-    def averages(self, stop: int, x: Floats) -> tuple[Floats, Floats]:
-        """What the comparator must keep at or below 0, with the gradients, as rows."""
-        first = min(self.warmup, stop - 1)
-        values, gradients = averages_at(self.constraints, self.agents, first, stop, x)
-        return values.ravel(), gradients.reshape(-1, len(x))
+    def averages(self, start: int, stop: int) -> Averages:
+        """What a comparator of these rounds must keep at or below 0, with the gradients as rows."""
+        first = min(max(start, self.warmup), stop - 1)
 
-    def snapshot(self) -> dict[str, Any]:
+        def at(x: Floats) -> tuple[Floats, Floats]:
+            values, gradients = averages_at(self.constraints, self.agents, first, stop, x)
+            return values.ravel(), gradients.reshape(-1, len(x))
+
+        return at
+
+    def snapshot(self) -> Arrays:
         return {"violation_sums": self.sums, "violation_curves": self.curves}
 
-    def restore(self, stored: Mapping[str, Any], every: int) -> None:
+    def restore(self, stored: Arrays, every: int) -> None:
         """`every` says which of the stored points are still kept."""
         self.sums[:] = stored["violation_sums"]
         kept = stored["violation_curves"][every - 1 :: every][: len(self.curves)]
@@ -98,10 +101,30 @@ def _evenly(count: int, most: int) -> Ints:
     return np.arange(min(count, most)) * count // min(count, most)
 
 
+def _running(total: Floats, terms: Floats) -> Floats:
+    """The total after each round's terms, which are used up. `total` moves on to the last."""
+    terms[0] += total  # first, so that where a chunk ends changes nothing
+    total[:] = np.cumsum(terms, axis=0, out=terms)[-1]
+    return terms
+
+
+def sample_losses(
+    stream: Stream, loss: Objective, models: Floats, which: Ints, chunk: Chunk
+) -> Floats:
+    """Each sample's loss, regulariser included, at the model that `which` gives it."""
+    values = losses_at(loss, models, which, chunk.features, chunk.targets)
+    if loss.l2 or loss.l1:
+        values += loss.penalty(models, stream.dimension, stream.intercept)[which]
+    return values
+
+
 class Scorer:
-    def __init__(self, stream: Stream, loss: Loss, agents: range, seed: int) -> None:
+    def __init__(self, stream: Stream, loss: Objective, agents: range, seed: int) -> None:
         self.warmup, self.agents, self.rounds = stream.warmup, agents, 0
-        count, p, self._length = stream.agents, stream.dimension, stream.rounds
+        self.stream, self.loss = stream, loss
+        size = stream.dimension, stream.intercept
+        self._ridge, self._lasso = loss.ridge(*size), loss.lasso(*size)
+        count, p = stream.agents, len(self._ridge)
         quadratic = type(loss) is Squared and not stream.sparse and p <= STATISTICS_FEATURES
         self.judged = np.arange(count)
         if count > EXACT_AGENTS and not quadratic:
@@ -116,14 +139,13 @@ class Scorer:
         self.losses = np.zeros((points, 3 + len(self.tracked)))
         self.spread = np.zeros((points, 1 + 2 * len(self.watched)))
         self.play_sums, self.last_plays = np.zeros((2, count, p))
-        self.ridge = loss.ridge(p, stream.intercept)
         self._add_spread = with_rows(add_spread, p)
         self.violations: ViolationMeter | None = None
-        self._scratch: Any
+        self._scratch: object
         if quadratic:
             self._score, self._scratch = with_rows(score_squared, p), np.zeros((p, p))
-        else:
-            self._score = with_loss(score_any, loss, SCORE_ARGUMENTS)
+        elif isinstance(loss, Loss):
+            self._score = with_loss(score_linear, loss, SCORE_ARGUMENTS)
             self._scratch = (
                 self.judged,
                 np.zeros((0 if stream.sparse else p, lanes)),
@@ -132,15 +154,25 @@ class Scorer:
 
     def watch(self, constraints: Constraints, domain: Domain, agents: Ints) -> None:
         """Measure violation too. `agents` are the network's numbers for the measured ones."""
-        from saddlenet._measures.comparator.constrained import require_feasible
+        from saddlenet._measures.comparator.feasible import require_feasible
 
         self.violations = ViolationMeter(constraints, agents, self.warmup, len(self.losses))
-        require_feasible(domain, partial(self.violations.averages, self._length), len(self.ridge))
+        require_feasible(domain, self.violations.averages(0, self.stream.rounds), len(self._ridge))
 
     def add(self, chunk: Chunk, plays: Floats) -> None:
         """Score all agents' plays (rounds, N, p) on this block's samples."""
         after = np.arange(chunk.first + 1, chunk.stop + 1)
         points = np.where(after % self.stride, -1, after // self.stride - 1)
+        (self._score_compiled if isinstance(self.loss, Loss) else self._score_any)(
+            chunk, plays, points
+        )
+        self._add_spread(plays, chunk.first, self.play_sums, points, self.watched, self.spread)
+        if self.violations:
+            self.violations.add(chunk.first, plays, points)
+        self.last_plays[:] = plays[-1]
+        self.rounds = chunk.stop
+
+    def _score_compiled(self, chunk: Chunk, plays: Floats, points: Ints) -> None:
         rows = columns = np.zeros(0, np.int64)
         entries = chunk.features
         if chunk.sparse:
@@ -159,18 +191,36 @@ class Scorer:
                 entries.ravel(),
                 targets,
             ),
-            self.ridge,
+            (self._ridge, self._lasso),
             (self.everyones, self.own, self.counts, predictions),
             points,
             self.losses,
             self._tracked,
             self._scratch,
         )
-        self._add_spread(plays, chunk.first, self.play_sums, points, self.watched, self.spread)
-        if self.violations:
-            self.violations.add(chunk.first, plays, points)
-        self.last_plays[:] = plays[-1]
-        self.rounds = chunk.stop
+
+    @np.errstate(all="ignore")
+    def _score_any(self, chunk: Chunk, plays: Floats, points: Ints) -> None:
+        """The kernels' sums, for an objective that is no function of h·x."""
+        slots, judged = chunk.owners(), len(self.judged)
+        scored = (np.arange(chunk.first, chunk.stop) >= self.warmup)[:, None]
+
+        def sums(models: Floats, which: Ints) -> Floats:
+            """Each model's loss on the samples that `which` gives it, by round."""
+            flat = np.ascontiguousarray(models.reshape(-1, models.shape[-1]))
+            values = sample_losses(self.stream, self.loss, flat, which, chunk)
+            return np.where(
+                scored, np.bincount(which, values, len(flat)).reshape(len(plays), -1), 0.0
+            )
+
+        each = [*(plays[:, agent] for agent in self.judged), plays.mean(axis=1)]
+        by_round = np.hstack([sums(models, slots // chunk.agents) for models in each])
+        everyones = _running(self.everyones[: judged + 1], by_round)
+        own = _running(self.own, sums(plays[:, self.agents.start : self.agents.stop], slots))
+        self.counts += (scored * np.diff(chunk.starts).reshape(own.shape)).sum(axis=0)
+        totals = everyones[:, :judged].mean(axis=1), own.sum(axis=1), everyones[:, judged]
+        kept = points >= 0
+        self.losses[points[kept]] = np.column_stack([*totals, everyones[:, self._tracked]])[kept]
 
     def curves(self) -> tuple[Ints, Floats, Floats]:
         """The rounds of the points so far, and their losses and spreads. The last round is one."""
@@ -192,16 +242,16 @@ class Scorer:
         losses = np.vstack([self.losses[:kept], [*totals, *self.everyones[self._tracked]]])
         return np.append(rounds, self.rounds), losses, np.vstack([self.spread[:kept], spread])
 
-    def snapshot(self, pool: Callable[[Any], Any], gather: Callable[[Any], Any]) -> dict[str, Any]:
+    def snapshot(self, team: Team) -> Arrays:
         return {
-            **{name: pool(getattr(self, name)) for name in _SUMMED},
-            **{name: gather(getattr(self, name)) for name in _BY_AGENT},
+            **{name: team.pool(getattr(self, name)) for name in _SUMMED},
+            **{name: team.collect(getattr(self, name)) for name in _BY_AGENT},
             **{name: getattr(self, name) for name in _SHARED},
             **(self.violations.snapshot() if self.violations else {}),
             "progress": np.array([self.rounds, self.stride]),
         }
 
-    def restore(self, stored: Mapping[str, Any]) -> None:
+    def restore(self, stored: Arrays) -> None:
         """Go on from a snapshot, perhaps of a stream that was shorter then."""
         self.rounds, stride = map(int, stored["progress"])
         if self.violations:

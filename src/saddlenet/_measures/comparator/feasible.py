@@ -1,18 +1,18 @@
 """The part of X that keeps the constraints, known by planes that cut off what does not."""
 
-from collections.abc import Callable
 from dataclasses import field
-from typing import Any
 
 import clarabel
 import numpy as np
 from scipy import sparse
 
+from saddlenet._base.errors import InputError
 from saddlenet._base.types import Floats
 from saddlenet._domains import Ball, Box, Domain, Simplex
-from saddlenet._measures.comparator.quadratic import SelfSolving, project
+from saddlenet._measures.comparator.quadratic import Averages, SelfSolving, project
 
-Averages = Callable[[Floats], tuple[Floats, Floats]]  # at x: values to keep ≤ 0, and gradients
+MOST_FEATURES = 500
+INFEASIBLE = "No model in X keeps all the constraints"
 TOLERANCE = 1e-9  # how far outside a point may lie, as a share of 1 + ‖x‖
 _MOST_SOLVES = 1500
 
@@ -45,19 +45,22 @@ class Feasible(SelfSolving):
         return not self.broken_at(x)
 
     def project(self, v: Floats) -> Floats:
-        if self.contains(v):
-            return v
-        return v + self._cut_until_kept(np.eye(len(v)), np.zeros(len(v)), v)[0]
+        return v if self.contains(v) else self.prox(v, np.zeros(len(v)))
 
-    def best_step(self, a: Floats, b: Floats, x: Floats) -> tuple[Floats, bool]:
+    def prox(self, v: Floats, thresholds: Floats) -> Floats:
+        return v + self._cut_until_kept(np.eye(len(v)), np.zeros(len(v)), v, thresholds)[0]
+
+    def best_step(self, a: Floats, b: Floats, x: Floats, lasso: Floats) -> tuple[Floats, bool]:
         try:
-            return self._cut_until_kept(a, b, x)
+            return self._cut_until_kept(a, b, x, lasso)
         except NoFeasiblePoint:  # x is one, so rounding has misled the solver
             return np.zeros(len(x)), False
 
-    def _cut_until_kept(self, a: Floats, b: Floats, x: Floats) -> tuple[Floats, bool]:
+    def _cut_until_kept(
+        self, a: Floats, b: Floats, x: Floats, lasso: Floats
+    ) -> tuple[Floats, bool]:
         for _ in range(_MOST_SOLVES):
-            step, exact = self._solve(a, b, x)
+            step, exact = self._solve(a, b, x, lasso)
             end = np.append(x + step, -1.0)
             if not (broken := self.broken_at(x + step)):
                 return step, exact
@@ -69,24 +72,34 @@ class Feasible(SelfSolving):
             self.cuts.extend(broken)
         return step, False
 
-    def _solve(self, a: Floats, b: Floats, x: Floats) -> tuple[Floats, bool]:
-        """The least ½‖r‖² − bᵀa d with r = a d, so that the conditioning of a is not squared."""
+    def _solve(self, a: Floats, b: Floats, x: Floats, lasso: Floats) -> tuple[Floats, bool]:
+        """The least ½‖r‖² − bᵀa d + lassoᵀs, with r = a d and s ≥ |x + d|.
+
+        With r as variables of their own, the conditioning of a is not squared.
+        """
         p, pull = len(x), b @ a
-        size = float(np.linalg.norm(pull)) or float(np.abs(a).max()) ** 2
+        size = float(np.linalg.norm(pull) + np.linalg.norm(lasso)) or float(np.abs(a).max()) ** 2
         cuts = np.reshape(self.cuts, (-1, p + 1))
         # Each block says that limits − rows @ (x + d) lies in its cone.
         blocks = [(cuts[:, :-1], cuts[:, -1], clarabel.NonnegativeConeT), *_cones(self.within, p)]
+        chosen = np.eye(p)[lasso > 0]
+        blocks.append((np.vstack([chosen, -chosen]), np.zeros(2 * len(chosen)), blocks[0][2]))
         rows, limits = (np.concatenate([block[k] for block in blocks]) for k in (0, 1))
         room = limits - rows @ x
         far = max(1.0, -room[: len(cuts)].min(initial=0.0))  # the step is solved in these units
         residuals = -sparse.eye_array(len(b))
+        sizes = np.zeros((len(rows), len(chosen)))
+        sizes[len(rows) - 2 * len(chosen) :] = -np.tile(np.eye(len(chosen)), (2, 1))
+        matrix = [[sparse.coo_array(a / size**0.5), residuals, None], [rows, None, sizes]]
         settings = clarabel.DefaultSettings()
         settings.verbose = False
         settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-12
         found = clarabel.DefaultSolver(
-            sparse.csc_matrix(sparse.diags_array(np.repeat([0.0, 1.0], [p, len(b)]))),
-            np.append(-pull / size / far, np.zeros(len(b))),
-            sparse.bmat([[sparse.coo_array(a / size**0.5), residuals], [rows, None]], "csc"),
+            sparse.csc_matrix(
+                sparse.diags_array(np.repeat([0.0, 1.0, 0.0], [p, len(b), len(chosen)]))
+            ),
+            np.concatenate([-pull, np.zeros(len(b)), lasso[lasso > 0]]) / size / far,
+            sparse.bmat(matrix, "csc"),
             np.concatenate([np.zeros(len(b)), room / far]),
             [clarabel.ZeroConeT(len(b)), *(cone(len(each)) for _, each, cone in blocks)],
             settings,
@@ -96,7 +109,22 @@ class Feasible(SelfSolving):
         return far * np.array(found.x[:p]), str(found.status).endswith("Solved")
 
 
-def _cones(domain: Domain, p: int) -> list[tuple[Any, Any, Any]]:
+def require_feasible(domain: Domain, averages: Averages, dimension: int) -> None:
+    if dimension > MOST_FEATURES:
+        raise InputError(
+            f"A model has {dimension:,} entries, past the limit of {MOST_FEATURES} for a "
+            "constrained comparator. Skip the measures, with --no-regret or regret=False."
+        )
+    try:
+        Feasible(domain, averages).project(np.zeros(dimension))
+    except NoFeasiblePoint:
+        raise InputError(
+            f"{INFEASIBLE}, even on average. One model must serve every agent, so loosen them, "
+            "or widen the domain."
+        ) from None
+
+
+def _cones(domain: Domain, p: int) -> list[tuple[Floats, Floats, type]]:
     """The domains that can be said exactly. Any other is cut, by its projection."""
     one = np.eye(p)
     if type(domain) is Ball:
@@ -107,6 +135,6 @@ def _cones(domain: Domain, p: int) -> list[tuple[Any, Any, Any]]:
         finite = np.isfinite(limits)
         return [(np.vstack([one, -one])[finite], limits[finite], clarabel.NonnegativeConeT)]
     if type(domain) is Simplex:
-        whole = np.ones((1, p)), [domain.total], clarabel.ZeroConeT
+        whole = np.ones((1, p)), np.array([domain.total]), clarabel.ZeroConeT
         return [whole, (-one, np.zeros(p), clarabel.NonnegativeConeT)]
     return []

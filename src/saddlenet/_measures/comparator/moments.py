@@ -1,11 +1,20 @@
-"""Means and covariances in one pass, and the coordinates in which the features are white."""
+"""Means and covariances in one pass, and what follows from them.
 
+They give a `WhiteFrame`, the coordinates in which the features are white. For squared loss they
+give the whole total, `SquaredTotal`, with no further pass.
+"""
+
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from saddlenet._base.errors import InputError
 from saddlenet._base.types import Floats
+from saddlenet._domains import Domain
+from saddlenet._measures.comparator import proof
+from saddlenet._measures.comparator.proof import Solution, Tangent
+from saddlenet._measures.comparator.quadratic import best_step, contains, project
 from saddlenet._measures.comparator.rows import Rows
 
 _DEPENDENT = 1e-13  # of the largest eigenvalue of the correlations: below it lies rounding
@@ -23,7 +32,7 @@ class Moments(NamedTuple):
 @np.errstate(over="ignore", invalid="ignore")
 def gather_moments(rows: Rows) -> Moments:
     """Sums are taken around a typical row, so that a column's offset costs no digits."""
-    size = rows.stream.dimension + 1
+    size = rows.columns + 1
     origin, sums = np.zeros(size), np.zeros((size + 1, size + 1))
     step = max(256, _CACHED_NUMBERS // size)
     buffer = np.ones((size + 1, step))  # its last row stays 1, which yields the plain sums
@@ -121,3 +130,53 @@ def shortest(frame: WhiteFrame, x: Floats) -> Floats:
     move = basis @ (basis.T @ x)
     harmless = np.linalg.norm(frame.inward @ move) <= 1e-11 * np.linalg.norm(frame.inward @ x)
     return x - move if harmless else x
+
+
+class SquaredTotal:
+    """F(x) = n (floor + ‖u − fit‖²), where u is x in white coordinates."""
+
+    def __init__(self, moments: Moments, l2: Floats) -> None:
+        self.samples, self.l2 = moments.samples, l2
+        self.frame = frame = white_frame(moments, 0.5 * l2)
+        level, variance = moments.mean[-1], moments.covariance[-1, -1]
+        with_target = moments.covariance[-1, :-1]
+        self.fit = with_target @ frame.outward + level * frame.white_mean
+        self.unconstrained = x = shortest(frame, frame.outward @ self.fit)
+        spread = x @ moments.covariance[:-1, :-1] @ x - 2.0 * x @ with_target + variance
+        bias = frame.white_mean @ self.fit - level
+        self.floor = max(0.0, spread) + bias**2 + 0.5 * l2 @ x**2
+        sizes = np.sqrt(np.abs(np.diag(moments.covariance))) @ np.abs(np.append(x, 1.0))
+        self.rounding = float(self.samples * 1e-15 * (sizes**2 + self.floor))
+
+    def excess(self, models: Floats) -> Floats:
+        """Each model's total loss above the unconstrained minimum."""
+        apart = np.atleast_2d(models) @ self.frame.inward.T - self.fit
+        return np.asarray(self.samples * np.einsum("kr,kr->k", apart, apart))
+
+    def totals(self, models: Floats) -> Floats:
+        return np.asarray(self.samples * self.floor + self.excess(models))
+
+    def solve(self, domain: Domain, twins: bool) -> Solution:
+        x, inward = self.unconstrained, self.frame.inward
+        if contains(domain, x):
+            found = Solution(x, float(self.totals(x)[0]), self.excess(x)[0] + self.rounding, True)
+        else:
+            found = self._within(domain)
+        twin = twins and proof.has_twin(domain, found.x, inward, self.frame.idle, self.totals)
+        return found._replace(unique=False) if twin else found
+
+    def _within(self, domain: Domain) -> Solution:
+        x, inward = project(domain, self.unconstrained), self.frame.inward
+        for _ in range(2):  # the second solve mends the rounding of the first
+            step, exact = best_step(inward, self.fit - inward @ x, domain, x)
+            x = project(domain, x + step)
+        total, first = map(float, self.totals(np.array([x, np.zeros(len(x))])))
+        tangent = Tangent(x, total, 2.0 * self.samples * (inward @ x - self.fit) @ inward)
+        flattest = 0.0 if self.frame.idle.size else 2.0 / np.sum(self.frame.outward**2)
+        nearby = proof.descent_within(x, np.linalg.norm(inward, axis=0), math.sqrt(self.floor))
+        bend, none = np.full(len(x), self.samples * flattest), np.zeros(len(x))
+        floor = proof.floor_under(tangent, domain, bend, none, nearby)
+        # An exact step has had its optimality conditions checked.
+        floor = floor.raised(total - (1e-12 if exact else 1.0) * self.excess(x)[0], -math.inf)
+        found = Solution.above(floor, x, total, proof.size_of(total, first, self.samples))
+        return found._replace(gap=found.gap + self.rounding)

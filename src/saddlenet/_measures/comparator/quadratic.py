@@ -1,11 +1,18 @@
-"""Small least squares over a domain: the step d that minimises ‖Ad − b‖ with x + d in X."""
+"""Small least squares over a domain: the step d that minimises ½‖Ad − b‖² with x + d in X.
+
+An L1 term adds Σ lasso_k |x_k + d_k|. The built-in domains have exact methods, and splitting serves
+any other through its projection.
+"""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from saddlenet._base.types import Floats
-from saddlenet._domains import Ball, Box, Domain, L1Ball, Simplex
+from saddlenet._domains import Ball, Box, Domain, L1Ball, Reals, Simplex
+
+Averages = Callable[[Floats], tuple[Floats, Floats]]  # at x: values to keep ≤ 0, and gradients
 
 _ACTIVE_SET_UP_TO = 300  # features
 _RANK = 1e-14
@@ -17,7 +24,7 @@ class SelfSolving(Domain):
     def contains(self, x: Floats) -> bool:
         raise NotImplementedError
 
-    def best_step(self, a: Floats, b: Floats, x: Floats) -> tuple[Floats, bool]:
+    def best_step(self, a: Floats, b: Floats, x: Floats, lasso: Floats) -> tuple[Floats, bool]:
         raise NotImplementedError
 
 
@@ -31,17 +38,28 @@ def project(domain: Domain, v: Floats) -> Floats:
     return np.asarray(domain.project(v.copy()), float)  # a user's may work in place
 
 
-def best_step(a: Floats, b: Floats, domain: Domain, x: Floats) -> tuple[Floats, bool]:
+def prox(domain: Domain, v: Floats, thresholds: Floats) -> Floats:
+    if not thresholds.any():
+        return project(domain, v)
+    return np.asarray(domain.prox(v.copy(), thresholds), float)
+
+
+def best_step(
+    a: Floats, b: Floats, domain: Domain, x: Floats, lasso: Floats | None = None
+) -> tuple[Floats, bool]:
     """The step from x, which is in X, and whether it is optimal up to rounding."""
-    size = len(x)
+    size, lasso = len(x), np.zeros(len(x)) if lasso is None else lasso
     if not a.size:
         return np.zeros(size), True
     if isinstance(domain, SelfSolving):
-        return domain.best_step(a, b, x)
+        return domain.best_step(a, b, x, lasso)
+    if lasso.any():
+        by_dual = type(domain) is Reals and size <= _ACTIVE_SET_UP_TO
+        return _by_dual(a, b, x, lasso) if by_dual else _by_splitting(a, b, domain, x, lasso)
     if type(domain) is Ball:
         return _in_ball(a, b + a @ x, domain.radius) - x, True
     if size > _ACTIVE_SET_UP_TO:
-        return _by_splitting(a, b, domain, x)
+        return _by_splitting(a, b, domain, x, lasso)
     if type(domain) is Box:
         return _by_active_set(a, b, domain.lower - x, domain.upper - x, keep_sum=False)
     if type(domain) is Simplex:
@@ -51,7 +69,7 @@ def best_step(a: Floats, b: Floats, domain: Domain, x: Floats) -> tuple[Floats, 
         wide = np.hstack([a, -a, np.zeros((len(a), 1))])
         step, exact = _by_active_set(wide, b, -parts, np.full(len(parts), np.inf), keep_sum=True)
         return step[:size] - step[size:-1], exact
-    return _by_splitting(a, b, domain, x)
+    return _by_splitting(a, b, domain, x, lasso)
 
 
 def _in_ball(a: Floats, b: Floats, radius: float) -> Floats:
@@ -114,8 +132,27 @@ def _by_active_set(
     return step, False
 
 
-def _by_splitting(a: Floats, b: Floats, domain: Domain, x: Floats) -> tuple[Floats, bool]:
-    """ADMM, which needs only the projection. One SVD serves every penalty."""
+def _by_dual(a: Floats, b: Floats, x: Floats, lasso: Floats) -> tuple[Floats, bool]:
+    """The lasso. Its dual is least squares in a box, and x is 0 where that is not at a wall."""
+    full, lengths = len(a) == len(x), np.linalg.norm(a, axis=0)
+    lengths = np.where(lengths > 0, lengths, 1.0)
+    a, x, lasso = a / lengths, x * lengths, lasso / lengths
+    if not full:  # a slight pull toward x picks one of the many solutions
+        a, b = np.vstack([a, 1e-6 * np.eye(len(x))]), np.append(b, np.zeros(len(x)))
+    q, r = np.linalg.qr(a)
+    prices, exact = _by_active_set(np.linalg.inv(r).T, b @ q + r @ x, -lasso, lasso, False)
+    kept = np.abs(prices) >= lasso
+    q, r = np.linalg.qr(a[:, kept])
+    wanted = (b + a[:, ~kept] @ x[~kept]) @ q - np.linalg.solve(r.T, prices[kept])
+    step = -x
+    step[kept] = np.linalg.solve(r, wanted)
+    return step / lengths, exact and full
+
+
+def _by_splitting(
+    a: Floats, b: Floats, domain: Domain, x: Floats, lasso: Floats
+) -> tuple[Floats, bool]:
+    """ADMM, which needs only the proximal map. One SVD serves every penalty."""
     left, values, right = np.linalg.svd(a, full_matrices=False)
     target, squares = values * (b @ left), values**2
     penalty = values[0] * max(values[-1], 1e-4 * values[0])
@@ -123,7 +160,7 @@ def _by_splitting(a: Floats, b: Floats, domain: Domain, x: Floats) -> tuple[Floa
     for count in range(1, 5_001):
         wanted = step - price
         free = wanted + ((target - squares * (right @ wanted)) / (squares + penalty)) @ right
-        before, step = step, project(domain, x + free + price) - x
+        before, step = step, prox(domain, x + free + price, lasso / penalty) - x
         price += free - step
         if count % 10 == 0:
             apart, moved = np.linalg.norm(free - step), np.linalg.norm(step - before)

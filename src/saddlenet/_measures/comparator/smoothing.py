@@ -3,8 +3,8 @@
 import numpy as np
 
 from saddlenet._base.types import Floats
-from saddlenet._losses import Hinge, Huber, Kinked, Logistic, Loss, Squared
-from saddlenet._measures.comparator.rows import evaluate
+from saddlenet._losses import Hinge, Huber, Kinked, Logistic, Loss, Objective, Softmax, Squared
+from saddlenet._measures.comparator.rows import kernels
 
 
 class Smooth:
@@ -14,17 +14,28 @@ class Smooth:
 
     def __init__(self, loss: Loss) -> None:
         self.loss = loss
-        self.least = 0.0 if type(loss) in (Squared, Huber, Logistic, Hinge) else -np.inf
+
+    def at(self, z: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
+        """The true values, slopes and curvatures."""
+        found: tuple[Floats, Floats, Floats] = kernels().evaluate(self.loss, z, y)
+        return found
+
+    def tangents(self, z: Floats, y: Floats, width: float, under: bool) -> tuple[Floats, Floats]:
+        """The rounded values and slopes, or those of like lines `under` the true loss."""
+        if not width:
+            return self.at(z, y)[:2]
+        values, slopes = self.values_and_slopes(z, y, width)
+        return self.lines_under(z, y, slopes, width) if under else (values, slopes)
 
     def values_and_slopes(self, z: Floats, y: Floats, width: float) -> tuple[Floats, Floats]:
-        return evaluate(self.loss, z, y)[:2]
+        return self.at(z, y)[:2]
 
     def slopes(self, z: Floats, y: Floats, width: float) -> Floats:
         return self.values_and_slopes(z, y, width)[1]
 
     def derivatives(self, z: Floats, y: Floats, width: float) -> tuple[Floats, ...]:
         """The true values; the rounded slopes and curvatures; the slopes' derivatives in width."""
-        return (*evaluate(self.loss, z, y), np.zeros(len(z)))
+        return (*self.at(z, y), np.zeros(len(z)))
 
     def lines_under(
         self, z: Floats, y: Floats, slopes: Floats, reach: Floats | float
@@ -33,8 +44,8 @@ class Smooth:
 
         Each is a blend of the tangents at z − reach and z + reach.
         """
-        left, left_slopes, _ = evaluate(self.loss, z - reach, y)
-        right, right_slopes, _ = evaluate(self.loss, z + reach, y)
+        left, left_slopes, _ = self.at(z - reach, y)
+        right, right_slopes, _ = self.at(z + reach, y)
         slopes = np.clip(slopes, left_slopes, right_slopes)
         span = right_slopes - left_slopes
         share = np.divide(slopes - left_slopes, span, out=np.zeros(len(z)), where=span > 0)
@@ -56,11 +67,11 @@ class Averaged(Smooth):
     def derivatives(self, z: Floats, y: Floats, width: float) -> tuple[Floats, ...]:
         slopes, left, right, _ = self._across(z, y, width)
         drifts = (0.5 * (left + right) - slopes) / width
-        return evaluate(self.loss, z, y)[0], slopes, (right - left) / (2.0 * width), drifts
+        return self.at(z, y)[0], slopes, (right - left) / (2.0 * width), drifts
 
     def _across(self, z: Floats, y: Floats, width: float) -> tuple[Floats, ...]:
-        left, left_slopes, _ = evaluate(self.loss, z - width, y)
-        right, right_slopes, _ = evaluate(self.loss, z + width, y)
+        left, left_slopes, _ = self.at(z - width, y)
+        right, right_slopes, _ = self.at(z + width, y)
         slopes = np.clip((right - left) / (2.0 * width), left_slopes, right_slopes)
         return slopes, left_slopes, right_slopes, left
 
@@ -104,6 +115,11 @@ class Hyperbolic(Smooth):
         t = self.offset + self.sign * y * z
         root = np.sqrt(t * t + width * width)
         return t, root, np.maximum(t, 0.0) + 0.5 * width * width / (root + np.abs(t))
+
+
+def least_value(loss: Objective) -> float:
+    """What no total falls below."""
+    return 0.0 if type(loss) in (Squared, Huber, Logistic, Hinge, Softmax) else -np.inf
 
 
 def smoothing_for(loss: Loss) -> Smooth:

@@ -1,0 +1,196 @@
+"""How the agents' models do on rows that none of them learns from.
+
+`as_test` checks a user's test set and puts it in the agents' units. A `HeldOutMeter` scores the
+models on it at some rounds, beside the bytes sent by then, and ends with a `HeldOut`.
+"""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from saddlenet._base.errors import InputError
+from saddlenet._base.storage import Arrays
+from saddlenet._base.types import Floats, Ints
+from saddlenet._engine.team import Team
+from saddlenet._losses import Loss, Objective, Softmax
+from saddlenet._measures.comparator import Comparator
+from saddlenet._measures.comparator.rows import summed_losses
+from saddlenet._streams.arrays import as_floats
+from saddlenet._streams.base import Stream
+
+CURVE_AGENTS = 256  # the most whose models are scored before the end
+_DIGITS = 5  # a point's round has so many leading bits, which gives 16 points to each doubling
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Scores on the test set. Losses are per row, in the target's units, with no regulariser."""
+
+    rows: int
+    loss: float  # the mean of `site_loss`
+    accuracy: float | None  # likewise, for a loss that classifies
+    comparator_loss: float | None  # of the best fixed model on the stream: the pooled batch fit
+    comparator_accuracy: float | None
+    site_loss: Floats = field(repr=False)  # (N,), of the last models; NaN for a liar
+    site_accuracy: Floats | None = field(repr=False)
+    rounds: Ints = field(repr=False)  # the points of the curves; the last is the run's end
+    bytes_sent: Ints = field(repr=False)  # by the end of each of those rounds
+    loss_curve: Floats = field(repr=False)  # the mean over the sites, after each of those rounds
+    accuracy_curve: Floats | None = field(repr=False)
+
+
+class HeldOutRows(NamedTuple):
+    features: Any  # (rows, columns), dense or CSR, in the units that the agents learn in
+    targets: Floats
+
+    def to_arrays(self) -> Arrays:
+        h = self.features
+        if isinstance(h, np.ndarray):
+            return self._asdict()
+        return {"data": h.data, "indices": h.indices, "indptr": h.indptr, "targets": self.targets}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, columns: int) -> "HeldOutRows":
+        if "features" in arrays:
+            return cls(arrays["features"], arrays["targets"])
+        from scipy.sparse import csr_array
+
+        parts = arrays["data"], arrays["indices"], arrays["indptr"]
+        return cls(csr_array(parts, (len(arrays["targets"]), columns)), arrays["targets"])
+
+
+def as_test(test: Any, stream: Stream, loss: Objective) -> HeldOutRows | None:
+    """From (features, targets), or for a table from files or a frame with its columns."""
+    if test is None or isinstance(test, HeldOutRows):
+        return test
+    named = isinstance(test, str | os.PathLike)
+    pair = isinstance(test, tuple | list) and not any(
+        isinstance(x, str | os.PathLike) for x in test
+    )
+    if schema := stream.description.schema:
+        from saddlenet._data.files.predicting import encode_table
+
+        options = stream.description.options
+        source = _one_frame(test, options.target) if pair else test
+        return HeldOutRows(*encode_table(schema, options, source))
+    if named or not pair or len(test) != 2:
+        raise InputError(
+            "test must be a pair of arrays, (features, targets), since the stream is no table. "
+            "If the loss needs no targets, give (features, None)."
+        )
+    return _from_arrays(*test, stream.dimension, loss)
+
+
+def _one_frame(pair: Any, target: str) -> Any:
+    if len(pair) != 2 or not hasattr(pair[0], "columns"):
+        raise InputError(
+            "The stream is a table, so its test set needs named columns. Give a file, a frame, or "
+            "a frame of features with its targets."
+        )
+    features, targets = pair[0], np.ravel(pair[1])
+    if len(targets) != len(features):
+        raise InputError(f"test has {len(features):,} rows, but {len(targets):,} targets.")
+    if hasattr(features, "assign"):
+        return features.assign(**{target: targets})
+    return features.hstack(type(features)({target: targets.tolist()}))  # Polars
+
+
+def _from_arrays(features: Any, targets: Any, columns: int, loss: Objective) -> HeldOutRows:
+    sparse = hasattr(features, "tocsr")
+    h = features if sparse else as_floats("The test features", features)
+    y = np.zeros(h.shape[:-1]) if targets is None else as_floats("The test targets", targets)
+    if h.shape[-1:] != (columns,) or y.size != math.prod(h.shape[:-1]):
+        raise InputError(
+            f"The test features have shape {h.shape} and the targets {y.shape}. Give rows of "
+            f"{columns} features, as in the stream, with one target each."
+        )
+    if sparse:
+        from scipy.sparse import csr_array
+
+        h = csr_array(h, dtype=float)
+    present = np.flatnonzero(~np.isnan(y))
+    h, y = (h if sparse else h.reshape(-1, columns))[present], y.ravel()[present]
+    if not (len(y) and np.isfinite(h.data if sparse else h).all() and np.isfinite(y).all()):
+        raise InputError("The test set needs at least one row, and finite numbers in all of them.")
+    classes = np.arange(loss.classes or 0) if isinstance(loss, Softmax) else np.array([-1, 1])
+    if _classifies(loss) and len(stray := y[~np.isin(y, classes)]):
+        raise InputError(
+            f"A test target is {stray[0]:g}, but the classes of {loss.name} are "
+            f"{', '.join(map(str, classes))}. Label the test rows as the stream's are."
+        )
+    return HeldOutRows(h, y)
+
+
+def _classifies(loss: Objective) -> bool:
+    return loss.classifies and isinstance(loss, Loss | Softmax)
+
+
+class HeldOutMeter:
+    """`block` is this rank's agents, and `measured` the network's numbers for those that count."""
+
+    def __init__(
+        self, rows: HeldOutRows, stream: Stream, loss: Objective, block: range, measured: Ints
+    ) -> None:
+        self._rows, self._loss, self._block = rows, loss, block
+        self._unit = stream.target_scale**loss.power
+        self._measured = measured
+        self._sampled = measured[:: math.ceil(len(measured) / CURVE_AGENTS)]
+        self._points: list[list[float]] = []  # the round, the bytes, the loss and the accuracy
+
+    @staticmethod
+    def next_point(after: int) -> int:
+        """The rounds do not depend on the run's length, so a run that grows keeps its points."""
+        stride = 1 << max(0, after.bit_length() - _DIGITS)
+        return (after // stride + 1) * stride
+
+    def add(self, rounds: int, models: Floats, bytes_sent: int, team: Team) -> None:
+        """`models` are this rank's, after so many rounds."""
+        scores = self._by_agent(models, self._sampled, team)[self._sampled]
+        self._points.append([rounds, bytes_sent, *scores.mean(axis=0)])
+
+    def _by_agent(self, models: Floats, agents: Ints, team: Team) -> Floats:
+        """The loss and the accuracy, (N, 2), with NaN for all other agents."""
+        scores, own = np.full((len(models), 2), np.nan), np.isin(self._block, agents)
+        scores[own] = self._scores(models[own])
+        return np.asarray(team.gather(scores))
+
+    @np.errstate(all="ignore")  # models may have diverged
+    def _scores(self, models: Floats) -> Floats:
+        loss, (h, y), right = self._loss, self._rows, np.full(len(models), np.nan)
+        for place, x in enumerate(models if _classifies(loss) else ()):
+            z = loss.scores(x, h) if isinstance(loss, Softmax) else h @ x
+            right[place] = np.mean(loss.predicted(z) == y)
+        return np.column_stack([self._unit * summed_losses(loss, models, h, y) / len(y), right])
+
+    def result(
+        self, rounds: int, models: Floats, bytes_sent: int, team: Team, best: Comparator | None
+    ) -> HeldOut:
+        scores = self._by_agent(models, self._measured, team)
+        loss, accuracy = scores[self._measured].mean(axis=0).tolist()
+        earlier = [point for point in self._points if point[0] < rounds]
+        at, sent, losses, right = np.array([*earlier, [rounds, bytes_sent, loss, accuracy]]).T
+        fixed = self._scores(best.x[None])[0].tolist() if best and best.found else (None, None)
+        classifies = _classifies(self._loss)
+        return HeldOut(
+            rows=len(self._rows.targets),
+            loss=loss,
+            accuracy=accuracy if classifies else None,
+            comparator_loss=fixed[0],
+            comparator_accuracy=fixed[1] if classifies else None,
+            site_loss=scores[:, 0],
+            site_accuracy=scores[:, 1] if classifies else None,
+            rounds=at.astype(np.int64),
+            bytes_sent=sent.astype(np.int64),
+            loss_curve=losses,
+            accuracy_curve=right if classifies else None,
+        )
+
+    def snapshot(self) -> Arrays:
+        return {"test_points": np.reshape(self._points, (-1, 4))}
+
+    def restore(self, stored: Mapping[str, Floats]) -> None:
+        self._points = stored["test_points"].tolist()
