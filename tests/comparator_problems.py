@@ -55,12 +55,23 @@ def by_cvxpy(features, targets, loss, domain, intercept=False):
     }[loss.name]()
     if loss.l2:
         total += len(targets) * loss.l2 / 2 * cp.sum_squares(x[:-1] if intercept else x)
+    if loss.l1:
+        total += len(targets) * loss.l1 * cp.norm1(x[:-1] if intercept else x)
+    return least_by_cvxpy(x, total, domain)
+
+
+def least_by_cvxpy(x, total, domain):
+    import cvxpy as cp
+
     constraints = {
         "reals": list,
         "ball": lambda: [cp.norm2(x) <= domain.radius],
         "box": lambda: [x >= np.maximum(domain.lower, -1e4), x <= np.minimum(domain.upper, 1e4)],
         "simplex": lambda: [x >= 0, cp.sum(x) == domain.total],
         "l1-ball": lambda: [cp.norm1(x) <= domain.radius],
+        "nuclear-ball": lambda: [
+            cp.normNuc(cp.reshape(x, (domain.rows, x.size // domain.rows), "C")) <= domain.radius
+        ],
     }[domain.name]()
     tight = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}
     with warnings.catch_warnings():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from saddlenet._domains import Ball, Box, Domain, L1Ball, Reals, Simplex
 from saddlenet._losses import Hinge, Huber, Kinked, Logistic, Loss, Squared
-from saddlenet._measures.comparator import solve_comparator, total_losses
+from saddlenet._measures.comparator import solve_comparator
 
 LOSSES = [Squared, Logistic, Hinge, Huber]
 DOMAINS = [Reals(), Ball(0.5), Box(-0.2, 0.3), Box(0, math.inf), Simplex(), L1Ball(0.7)]
@@ -83,6 +83,19 @@ def test_a_users_loss_with_a_kink(domain):
     assert_matches(solve(*data, Absolute(), domain), by_cvxpy(*data, Absolute(), domain), domain)
 
 
+@pytest.mark.parametrize("domain", DOMAINS, ids=lambda domain: domain.spec)
+@pytest.mark.parametrize(("samples", "size"), [(120, 8), (10, 25)])
+@pytest.mark.parametrize("kind", LOSSES)
+def test_the_lasso_matches_cvxpy_with_exact_zeros(kind, samples, size, domain):
+    loss = kind(l1=0.1 if kind.classifies else 0.4)
+    data = problem(kind.classifies, 1, samples, size)
+    found, least = solve(*data, loss, domain, intercept=True), by_cvxpy(*data, loss, domain, True)
+    assert found.total == pytest.approx(least, rel=1e-6)
+    assert found.total - least - 1e-9 <= found.gap < 1e-4 * least
+    assert (found.x == 0).any()
+    assert not ((found.x != 0) & (np.abs(found.x) < 1e-9))[:-1].any()
+
+
 def test_a_users_smooth_loss_with_no_curvature():
     data = problem(True)
     assert_matches(solve(*data, SlopeOnlyLogistic()), solve(*data, Logistic()).total, Reals())
@@ -95,7 +108,7 @@ def test_a_users_domain(kind):
     assert_matches(solve(*data, kind(), CubeWithReach()), least, Cube())
     unbounded = solve(*data, kind(), Cube())
     assert unbounded.total == pytest.approx(least, rel=1e-7)
-    assert unbounded.certified or "estimate" in unbounded.notes[-1]
+    assert unbounded.total - least - 1e-9 <= unbounded.gap < 1e-6 * least
 
 
 def test_the_adversarys_losses():
@@ -188,6 +201,5 @@ def test_totals_cover_the_scored_rounds_with_l2_off_the_intercept(kind):
         sum(map(loss.value, features[20:100] @ x, targets[20:100])) + 80 * 0.15 * x[:-1] @ x[:-1]
         for x in models
     ]
-    np.testing.assert_allclose(total_losses(stream, loss, models, 25), expected, rtol=1e-12)
     found = solve_comparator(stream, loss, Reals(), 25)
     np.testing.assert_allclose(found.totals(models), expected, rtol=1e-12)

@@ -15,7 +15,8 @@ from scipy.sparse import csr_array, hstack
 from saddlenet._base.errors import InputError
 from saddlenet._domains import Ball, Box, L1Ball, Reals, Simplex
 from saddlenet._losses import Hinge, Huber, Logistic, Squared
-from saddlenet._measures.comparator import rows, solve, solve_comparator
+from saddlenet._measures import comparator
+from saddlenet._measures.comparator import rows, solve_comparator
 
 
 def solved(stream, loss, domain=None):
@@ -90,7 +91,7 @@ def test_memory_does_not_follow_the_length_and_keeping_rows_changes_no_bit(loss,
 @pytest.mark.parametrize("wide", [False, True])
 @pytest.mark.parametrize("kind", [Squared, Logistic, Hinge])
 def test_ranks_agree_with_each_other_and_with_one_process(kind, wide, monkeypatch):
-    monkeypatch.setattr(solve, "DENSE_FEATURES", 0 if wide else 99)
+    monkeypatch.setattr(comparator, "DENSE_FEATURES", 0 if wide else 99)
     features, targets = problem(kind.classifies)
     features[:, 1] = 0.1
     stream, loss = RowStream(features, targets, agents=6, intercept=True), kind(l2=0.01)
@@ -117,7 +118,7 @@ def test_ranks_agree_with_each_other_and_with_one_process(kind, wide, monkeypatc
 @pytest.mark.parametrize("domain", [Reals(), Ball(0.5), Box(-0.2, 0.3), Simplex()], ids=str)
 @pytest.mark.parametrize("kind", [Squared, Logistic, Hinge])
 def test_the_matrix_free_solver_against_cvxpy(kind, domain, monkeypatch):
-    monkeypatch.setattr(solve, "SPARSE_FEATURES", 0)
+    monkeypatch.setattr(comparator, "SPARSE_FEATURES", 0)
     loss, (features, targets) = kind(l2=0.05), problem(kind.classifies)
     found = solved(RowStream(csr_array(features), targets, intercept=True), loss, domain)
     least = by_cvxpy(features, targets, loss, domain, intercept=True)

@@ -10,6 +10,7 @@ from saddlenet._base.errors import InputError, listed
 from saddlenet._bounds.lazy import lazy_bounds
 from saddlenet._bounds.published import published_bounds
 from saddlenet._bounds.statements import Bounds as Bounds
+from saddlenet._losses import Loss
 from saddlenet._session.result import Result
 
 
@@ -51,13 +52,15 @@ def bounds(result: Result) -> Bounds:
             "The bounds are about saddle-point and damped-saddle-point:lazy=true, and this run is "
             f"of {result.algorithm}."
         )
-    network, free = problem.network, ("step", "schedule", "lazy")
+    network, loss, free = problem.network, problem.program.loss, ("step", "schedule", "lazy")
     options = [] if type(algorithm) is SaddlePoint else dataclasses.fields(algorithm)
     changed = [
         f.name for f in options if f.name not in free and getattr(algorithm, f.name) != f.default
     ]
     assumptions = {
         "that every message arrives on time, and this run has faults": problem.faults,
+        f"a loss of h·x, and {loss.name} is none": not isinstance(loss, Loss),
+        "a loss with no L1 term, and this run has one": loss.l1,
         "exact messages, and this run compresses them": problem.compress,
         "exact gradients, and this run is private": problem.privacy,
         "fixed two-way links, and these are one-way or change": network.one_way or network.changing,
@@ -66,6 +69,8 @@ def bounds(result: Result) -> Bounds:
     }
     for assumption in filter(assumptions.get, assumptions):
         raise InputError(f"The bounds assume {assumption}. Leave that out to see them.")
+    if not result._measured.comparator.found:
+        raise InputError("The run's comparator was not found, so there is no regret to bound.")
     if not math.isfinite(result.mean_loss.own):
         raise InputError("The run has no finite loss on a scored sample, so nothing to bound.")
     return published_bounds(result) if type(algorithm) is SaddlePoint else lazy_bounds(result)

@@ -24,6 +24,7 @@ SHOWN_ROWS = 60
         "domain",
         "start",
         "path",
+        "test",
         "constraints",
         "horizon",
         "no_regret",

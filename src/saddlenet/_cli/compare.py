@@ -50,7 +50,7 @@ def compare(
             "NAME,...",
             "What to plot; the first is ranked by and tuned on. regret (the default), worst-local, "
             "uncoordinated, coordinated, dynamic, loss, own-loss, disagreement, violation, "
-            "clipped-violation or error.",
+            "clipped-violation, error, test-loss or test-accuracy.",
         ),
     ] = None,
     sweeps: Annotated[

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from saddlenet._session.recipe import Recipe
 
 _SIMULATED: tuple[str, ...] = ("scenario", "rounds", "agents", "deal", "skew", "faults", "start")
-_SIMULATED += ("path", "no_regret")
+_SIMULATED += ("path", "test", "no_regret")
 _SHOWN = 20
 
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _NOT_FOR_FORECASTS = (
     *("scenario", "rounds", "agents", "loss", "domain", "start", "path", "horizon", "no_regret"),
+    "test",
     *("features", "lags", "fill", "categorical", "positive", "negative", "classify", "deal"),
     *("skew", "warmup", "constraints"),
 )

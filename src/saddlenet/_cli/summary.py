@@ -8,6 +8,7 @@ import numpy as np
 from saddlenet._algorithms.adaptive_saddle_point import SUGGESTED_FORGETTING
 from saddlenet._base.limits import in_bytes
 from saddlenet._cli.display import columns, counted, number, printable
+from saddlenet._measures.held_out import HeldOut
 from saddlenet._session.result import Result
 
 SHOWN_SITES = 15
@@ -27,8 +28,10 @@ def describe(result: Result, companions: Mapping[str, Result]) -> str:
         parts += [_losses(result, companions), _sites(result), _regrets(result)]
     elif result.accuracy is not None:
         parts.append([_accuracy(result.accuracy)])
+    if result.test and result.status != "diverged" and not result._wrecked:
+        parts.append(_test(result.test))
     parts += [textwrap.wrap(f"Note: {note}", 96) for note in result.notes]
-    return "\n\n".join("\n".join(lines) for lines in parts)
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
 def skipped(reasons: Mapping[str, int], most: int = 4) -> str:
@@ -83,7 +86,7 @@ def _losses(result: Result, companions: Mapping[str, Result]) -> list[str]:
         ("the sites, each on its own rows", loss.own),
         *([("the same, with personal models", loss.personal)] if loss.personal is not None else []),
     ]
-    table = [["the best single model in hindsight", number(best), ""]]
+    table = [["the best single model in hindsight", number(best), ""]] * (not np.isnan(best))
     table += [[label, number(value), _against(value, best)] for label, value in rows]
     name = result._problem.program.loss.spec
     lines = [f"Mean {name} loss of predictions made before learning from each row", *columns(table)]
@@ -134,15 +137,31 @@ def _sites(result: Result) -> list[str]:
 def _regrets(result: Result) -> list[str]:
     names = ("networked", "uncoordinated", "coordinated", "dynamic")
     totals = [(name, getattr(result.regret, name)) for name in names]
-    listed = ", ".join(f"{name} {number(total)}" for name, total in totals if total is not None)
+    known = [(name, total) for name, total in totals if total is not None and not np.isnan(total)]
+    listed = ", ".join(f"{name} {number(total)}" for name, total in known)
     gap = "at most" if result._measured.comparator.certified else "about"
+    proof = f"The best model's total is {gap} {result.comparator_gap:.1g} above the least possible."
     broken = result._measured.violation
     violation = broken and (
         f"Violation of the constraints, which the best model keeps: long-term "
         f"{number(broken.long_term)}, clipped {number(broken.clipped)}"
     )
     return [
-        f"Regret (total loss above the best model's): {listed}",
+        *([f"Regret (total loss above the best model's): {listed}"] if known else []),
         *([violation] if violation else []),
-        f"The best model's total is {gap} {result.comparator_gap:.1g} above the least possible.",
+        *([proof] if result._measured.comparator.found else []),
     ]
+
+
+def _test(test: HeldOut) -> list[str]:
+    scores = {"the sites' last models, on average": (test.loss, test.accuracy)}
+    accuracy = None if test.site_accuracy is None else np.fmin.reduce(test.site_accuracy)
+    scores["the same, at the worst site"] = np.fmax.reduce(test.site_loss), accuracy
+    if test.comparator_loss is not None:
+        fixed = test.comparator_loss, test.comparator_accuracy
+        scores["the best single model in hindsight"] = fixed
+    table = [
+        [who, number(loss), "" if accuracy is None else f"{accuracy:.2%} right"]
+        for who, (loss, accuracy) in scores.items()
+    ]
+    return [f"Mean loss on the {counted(test.rows, 'test row')}", *columns(table)]

@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from saddlenet._algorithms import Algorithm
 from saddlenet._base.errors import InputError, require_count
 from saddlenet._experiments import tuning
-from saddlenet._experiments.criteria import REGRET, Criterion
+from saddlenet._experiments.criteria import CRITERIA, REGRET, Criterion
 from saddlenet._experiments.standings import Entry
 from saddlenet._experiments.trials import LARGE_MODELS, TUNING, Draw, Runner, Supply, Trial, draws
 from saddlenet._networks import Network
@@ -58,7 +60,8 @@ class Case:
             self.notes += notes_on(algorithms)
         self._large = stream.agents * stream.dimension >= LARGE_MODELS
         self._candidates: dict[str, list[tuple[tuning.Choice, Algorithm]]] = {}
-        self._criterion = procedure.criteria[0]
+        self._asked = procedure.criteria[0]
+        self._criterion = self._asked.in_tuning
         self._require_measures(procedure.criteria)
         self._tuning: list[Draw] = []
         self._cut = 0
@@ -72,11 +75,17 @@ class Case:
         has = {
             "dynamic": problem.path is not None or problem.stream.optimum(0, 1) is not None,
             "error": problem.program.loss.classifies,
+            "test-loss": problem.test is not None,
+            "test-accuracy": problem.test is not None and problem.program.loss.classifies,
         } | dict.fromkeys(("violation", "clipped-violation"), problem.constraints is not None)
         for criterion in criteria:
             if not has.get(criterion.name, True):
                 raise InputError(f"The measure {criterion.name} needs {criterion.needs}.")
-            if criterion is not REGRET and criterion.curve and not problem.regret:
+            if (
+                criterion is not REGRET
+                and criterion.curve
+                and not (problem.regret or criterion.stand_in)
+            ):
                 raise InputError(
                     f"The measure {criterion.name} is asked for, but --no-regret (regret=False) "
                     "skips the measures. Leave one of the two out."
@@ -112,6 +121,8 @@ class Case:
             self.notes.append(
                 f"Tuning on {self._criterion.title} favours a choice that breaks the constraints."
             )
+        if self._criterion is not self._asked:
+            self.notes.append(f"Tuning is on {self._criterion.title}, and never sees the test set.")
         self._tuning = draws(seed, count, TUNING)
 
     def _trials(self, procedure: Procedure) -> int:
@@ -161,9 +172,16 @@ class Case:
         self, runner: Runner, tried: Sequence[tuple[tuning.Choice, Algorithm]]
     ) -> tuning.Search:
         choices, algorithms = zip(*tried, strict=True)
-        strict = {"regret": True, "stop_on_divergence": True}
+        strict = {"regret": True, "stop_on_divergence": True, "test": None}
+        if self._criterion.name != "dynamic":
+            strict["path"] = None
         trials = self._run(runner, self._tuning, algorithms, 0, self._cut, **strict)
-        scores = (tuning.score(each, self._criterion) for each in trials)
+        criterion = self._criterion
+        unmeasured = (t.status == "ok" and np.isnan(criterion.of(t)) for own in trials for t in own)
+        if any(unmeasured):  # the loss differs from a regret by a constant, so it ranks alike
+            criterion = CRITERIA["own-loss" if criterion.name == "uncoordinated" else "loss"]
+            self.notes.append(f"Tuning had no comparator, so it used {criterion.title}.")
+        scores = (tuning.score(each, criterion) for each in trials)
         return tuning.Search(tuple(zip(choices, scores, strict=True)))
 
     def _run(
@@ -177,7 +195,8 @@ class Case:
     ) -> list[list[Trial]]:
         """Where one data set is cut in two, these runs get its rounds from `start` to `stop`."""
         keywords, problem = self._keywords | changes, self.problem
-        keywords["path"] = None if problem.path is None else problem.path[start : stop or None]
+        if isinstance(problem.path, np.ndarray) and keywords["path"] is not None:
+            keywords["path"] = problem.path[start : stop or None]
         if not self._cut:
             return runner.run(self.source.open, draws, algorithms, keywords, self._large)
 

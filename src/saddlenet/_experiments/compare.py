@@ -22,7 +22,7 @@ from saddlenet._experiments.criteria import Estimate, as_criteria
 from saddlenet._experiments.standings import Entry, Standings, growth
 from saddlenet._experiments.trials import Runner, Streams, Supply
 from saddlenet._experiments.tuning import Tune, as_grid
-from saddlenet._losses import Loss
+from saddlenet._losses import Objective
 from saddlenet._privacy import require_budget
 from saddlenet._privacy.public import in_public_units
 from saddlenet._streams.base import Stream
@@ -107,7 +107,7 @@ def compare(
     streams: Streams,
     graph: Any = "cycle",
     algorithms: Algorithms = DEFAULT_ALGORITHMS,
-    loss: str | Loss | None = None,
+    loss: str | Objective | None = None,
     domain: str | Domain | None = None,
     *,
     trials: int | None = None,
@@ -125,6 +125,7 @@ def compare(
     start: Any = None,
     weights: Any = None,
     path: Any = None,
+    test: Any = None,
     constraints: Any = None,
     regret: bool = True,
     stop_on_divergence: bool = True,
@@ -143,7 +144,8 @@ def compare(
             values to try for any parameters, as in {"forgetting": [0, 0.01]}.
         measure: what to rank by, tune on and plot: "regret", "worst-local", "uncoordinated",
             "coordinated", "dynamic", "loss", "own-loss", "disagreement", "violation",
-            "clipped-violation" or "error". Of a list, all are shown and the first leads.
+            "clipped-violation", "error", "test-loss" or "test-accuracy". Of a list, all are shown
+            and the first leads.
         sweep: lists of values, by name. Every combination is run. A name is agents, rounds,
             horizon, network, scenario, loss, domain, faults, compress or privacy; a parameter of
             one of those, such as "privacy.epsilon"; or one of the algorithms, such as "step".
@@ -169,7 +171,7 @@ def compare(
     public = functools.cache(functools.partial(in_public_units, sample=public_sample))
     inputs["constraints"] = constraints
     fixed = {"start": start, "regret": regret, "stop_on_divergence": stop_on_divergence}
-    fixed["path"] = path
+    fixed |= {"path": path, "test": test}
 
     def prepare(values: dict[str, Any]) -> tuple[Supply, dict[str, Any]]:
         size = {name: values.pop(name) for name in ("agents", "rounds")}
@@ -219,7 +221,7 @@ def run_comparison(
         runner = Runner(threads, advance)
         rows = [row for case in cases for row in case.rows(runner)]
     notes = [note for case in cases for note in case.notes]
-    notes += [note for row in rows for t in row.trials[:1] if t.status == "ok" for note in t.notes]
+    notes += [note for row in rows for note in row.notes]
     described = [case.described() for case in cases]
     shared = {k: v for k, v in described[0].items() if all(d.get(k) == v for d in described)}
     said, network = tuple(dict.fromkeys(notes)), cases[0].network

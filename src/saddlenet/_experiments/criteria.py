@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from saddlenet._base.errors import InputError, unknown
+from saddlenet._base.types import Floats, Ints
 from saddlenet._experiments.trials import Trial
+from saddlenet._measures.held_out import HeldOut
 
 CONFIDENCE = 0.95
 
@@ -23,7 +26,7 @@ class Estimate(NamedTuple):
         return self.mean - self.margin, self.mean + self.margin
 
 
-def estimate(values: Any) -> Estimate:
+def estimate(values: ArrayLike) -> Estimate:
     """Over the first axis, which counts the trials."""
     values = np.asarray(values, np.float64)
     trials = len(values)
@@ -37,12 +40,20 @@ def estimate(values: Any) -> Estimate:
     return Estimate(mean, margin) if values.ndim > 1 else Estimate(float(mean), float(margin))
 
 
-def fitted_slope(x: Any, y: Any) -> float:
+def fitted_slope(x: Sequence[float], y: ArrayLike) -> float:
     """Of log y on log x, by least squares. NaN unless every y is positive and finite."""
     y = np.asarray(y, np.float64)
     if not (np.isfinite(y).all() and (y > 0).all()):
         return float("nan")
     return float(np.polyfit(np.log(x), np.log(y), 1)[0])
+
+
+class Curve(NamedTuple):
+    """A measure of one trial, at some of its rounds."""
+
+    rounds: Ints
+    bytes_sent: Floats
+    values: Floats
 
 
 @dataclass(frozen=True)
@@ -51,33 +62,54 @@ class Criterion:
     title: str
     column: str  # in the CSV files
     meaning: str  # to follow the title in a sentence
-    final: Callable[[Any], Any]  # of a trial
-    curve: str | None  # which of its Curves
+    curve: str | None  # which of a trial's Curves, or of its HeldOut's
+    final: Callable[[Trial], float | None] | None = None  # unless it is the curve's end
     adds_up: bool = True  # a total over the rounds, and no mean
     needs: str = ""  # what a run must have, where not all have it
+    sign: int = 1  # −1 where more is better
+    stand_in: str = ""  # for a measure of the test set: what tuning uses, so as not to see that
+
+    def along(self, trial: Trial) -> Curve | None:
+        """Bytes are exact for a test set, and otherwise spread evenly over the rounds."""
+        owner = trial.test if self.stand_in else trial.curves
+        if not (owner and self.curve) or (values := getattr(owner, self.curve)) is None:
+            return None
+        if isinstance(owner, HeldOut):
+            return Curve(owner.rounds, owner.bytes_sent.astype(float), values)
+        rounds = owner.rounds[scored := owner.rounds > trial.warmup]
+        return Curve(rounds, rounds * (trial.bytes_sent / trial.rounds), values[scored])
 
     def of(self, trial: Trial) -> float:
         """NaN where the trial diverged, or has no such measure."""
-        known = trial.status == "ok" and (trial.regret is not None or self.curve is None)
-        value = self.final(trial) if known else None
+        value = None
+        if trial.status == "ok" and self.final:
+            value = self.final(trial)
+        elif trial.status == "ok" and (curve := self.along(trial)) and len(curve.values):
+            value = curve.values[-1]
         return math.nan if value is None else float(value)
 
     @property
     def heading(self) -> str:
         return self.title.capitalize()
 
+    @property
+    def in_tuning(self) -> "Criterion":
+        return CRITERIA[self.stand_in or self.name]
 
-def _mean_disagreement(trial: Any) -> Any:
-    return trial.curves.disagreement[trial.curves.rounds > trial.warmup].mean()
+
+def _mean_disagreement(trial: Trial) -> float | None:
+    curve = CRITERIA["disagreement"].along(trial)
+    return curve.values.mean() if curve else None
 
 
+_CONSTRAINTS = "constraints (--constraints, or constraints=) or the budget scenario"
+_TEST_SET = "a test set (--test, or test=)"
 _ALL = (
     Criterion(
         "regret",
         "networked regret",
         "regret_networked",
         "judges each site's plays on everyone's samples, against the best fixed model",
-        lambda trial: trial.regret.networked,
         "networked",
     ),
     Criterion(
@@ -85,7 +117,6 @@ _ALL = (
         "uncoordinated regret",
         "regret_uncoordinated",
         "judges each site's plays on its own samples",
-        lambda trial: trial.regret.uncoordinated,
         "uncoordinated",
     ),
     Criterion(
@@ -93,7 +124,6 @@ _ALL = (
         "coordinated regret",
         "regret_coordinated",
         "judges the mean of the plays on everyone's samples",
-        lambda trial: trial.regret.coordinated,
         "coordinated",
     ),
     Criterion(
@@ -101,15 +131,14 @@ _ALL = (
         "worst local regret",
         "regret_largest_local",
         "is the regret, on everyone's samples, of the site that has done worst",
-        lambda trial: np.nanmax(trial.regret.local),
         "worst_local",
+        lambda trial: np.fmax.reduce(trial.regret.local) if trial.regret else None,
     ),
     Criterion(
         "dynamic",
         "dynamic regret",
         "regret_dynamic",
         "judges each site's plays on everyone's samples, against a model that moves",
-        lambda trial: trial.regret.dynamic,
         "dynamic",
         needs="a comparator path (--path, or path=) or the drift scenario",
     ),
@@ -118,25 +147,22 @@ _ALL = (
         "violation",
         "violation",
         "adds max(0, Σ c) over the sites' constraints, so that slack makes up for excess",
-        lambda trial: trial.violation and trial.violation.long_term,
         "violation",
-        needs="constraints (--constraints, or constraints=) or the budget scenario",
+        needs=_CONSTRAINTS,
     ),
     Criterion(
         "clipped-violation",
         "clipped violation",
         "violation_clipped",
         "adds Σ max(0, c) over the sites' constraints, so that every excess counts",
-        lambda trial: trial.violation and trial.violation.clipped,
         "clipped_violation",
-        needs="constraints (--constraints, or constraints=) or the budget scenario",
+        needs=_CONSTRAINTS,
     ),
     Criterion(
         "loss",
         "mean loss",
         "mean_loss_networked",
         "is the loss per sample of each site's plays on everyone's samples",
-        lambda trial: trial.mean_loss.networked,
         "mean_loss",
         adds_up=False,
     ),
@@ -145,7 +171,6 @@ _ALL = (
         "own loss",
         "mean_loss_own",
         "is the loss per sample of each site's plays on its own samples",
-        lambda trial: trial.mean_loss.own,
         "own_loss",
         adds_up=False,
     ),
@@ -154,8 +179,8 @@ _ALL = (
         "disagreement",
         "disagreement",
         "is the root mean square distance of the plays from their mean, averaged over the run",
-        _mean_disagreement,
         "disagreement",
+        _mean_disagreement,
         adds_up=False,
     ),
     Criterion(
@@ -163,10 +188,31 @@ _ALL = (
         "error rate",
         "error_rate",
         "is the share of their own samples that the sites put in the wrong class",
-        lambda trial: None if trial.accuracy is None else 1.0 - trial.accuracy,
         None,
+        lambda trial: None if trial.accuracy is None else 1.0 - trial.accuracy,
         adds_up=False,
         needs="a loss that classifies",
+    ),
+    Criterion(
+        "test-loss",
+        "test loss",
+        "test_loss",
+        "is the loss per row of each site's last model on the test set",
+        "loss_curve",
+        adds_up=False,
+        needs=_TEST_SET,
+        stand_in="loss",
+    ),
+    Criterion(
+        "test-accuracy",
+        "test accuracy",
+        "test_accuracy",
+        "is the share of the test set that each site's last model puts in the right class",
+        "accuracy_curve",
+        adds_up=False,
+        needs=f"{_TEST_SET}, and a loss that classifies",
+        sign=-1,
+        stand_in="error",
     ),
 )
 CRITERIA = {criterion.name: criterion for criterion in _ALL}

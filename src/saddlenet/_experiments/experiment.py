@@ -29,6 +29,7 @@ from saddlenet._experiments.sweeps import INPUTS, is_private
 from saddlenet._experiments.trials import Supply, as_topology
 from saddlenet._experiments.tuning import as_grid
 from saddlenet._losses import LOSSES
+from saddlenet._measures.regret import names_minimisers
 from saddlenet._networks import GENERATORS
 from saddlenet._session.recipe import Recipe
 from saddlenet._streams.scenarios import SCENARIOS
@@ -158,8 +159,8 @@ def _with_paths(
         "sweep",
     }:
         moved[name] = spec(moved[name])
-    for name in moved.keys() & {"positions", "weights", "path", "public_sample"}:
-        moved[name] = move(moved[name])
+    for name in moved.keys() & {"positions", "weights", "path", "test", "public_sample"}:
+        moved[name] = moved[name] if names_minimisers(moved[name]) else move(moved[name])
     if files := moved.get("files"):
         moved["files"] = [move(name) for name in files]
     return moved

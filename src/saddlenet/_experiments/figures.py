@@ -71,10 +71,10 @@ def _curves(
 ) -> None:
     for index, row in enumerate(rows):
         look = style.pen(index)
-        if not row.measured:
+        if not (curve := mean_curve(row, criterion)):
             axes.plot([], [], label=_label(row), **look)
             continue
-        rounds, sent, values = mean_curve(row, criterion)
+        rounds, sent, values = curve
         played = rounds - row.trials[0].warmup if per_round and criterion.adds_up else 1
         mean, (low, high) = values.mean / played, (side / played for side in values.band)
         if by_bytes and not sent.any():
@@ -95,7 +95,7 @@ def _curves(
             in_layout=False,
         )
     style.fit_scale(axes)
-    if by_bytes and any(row.measured and row.trials[0].bytes_sent for row in rows):
+    if by_bytes and any(not row.diverged and row.trials[0].bytes_sent for row in rows):
         style.log_scale(axes, "x")
         axes.set_xlabel("bytes sent")
     else:
@@ -221,7 +221,7 @@ def tuning_figure(comparison: Standings, name: str) -> Figure:
         ceiling = 1e3 * max((abs(x) for x in least if x < math.inf), default=math.inf)
         if own := [axes for panel, axes in every.items() if panels[panel][0][0] is rows[0]]:
             style.fit_scale(*own, ceiling=ceiling)
-    _label_left(figure, f"{comparison._criteria[0].title} in tuning")
+    _label_left(figure, f"{comparison._criteria[0].in_tuning.title} in tuning")
     style.legend_below(figure)
     return figure
 

@@ -32,7 +32,7 @@ def write_comparison_report(comparison: Standings, folder: Path) -> list[str]:
         page.say(*_ranking(rows, comparison._criteria))
     page.notes(comparison.notes)
     page.table(tables.summary(comparison))
-    if measured := any(row.measured for row in rows):
+    if measured := any(map(comparison._has, comparison._criteria)):
         page.say(
             *(f"{each.heading} {each.meaning}." for each in tables.columns(comparison)),
             "A ± gives the 95% interval of the mean over trials, and “behind the best” pairs the "
@@ -59,9 +59,10 @@ def _ranking(rows: Sequence[Entry], criteria: Sequence[Criterion]) -> list[str]:
     for criterion in criteria if len(rows) > 1 else ():
         if not (best := best_of(rows, criterion)):
             continue
-        sentences.append(f"The least {criterion.title} was that of {best.algorithm}.")
+        extreme = "least" if criterion.sign > 0 else "highest"
+        sentences.append(f"The {extreme} {criterion.title} was that of {best.algorithm}.")
         behind = {row.algorithm: row.minus(best, criterion.name) for row in rows if row is not best}
-        if close := [label for label, gap in behind.items() if gap.band[0] <= 0]:
+        if close := [label for label, gap in behind.items() if abs(gap.mean) <= gap.margin]:
             sentences.append(f"These trials cannot tell it from {some(close)}.")
     if diverged := [row.algorithm for row in rows if row.diverged]:
         sentences.append(f"Diverged: {some(diverged)}.")
@@ -92,7 +93,7 @@ def _add_figures(page: Page, comparison: Standings, folder: Path) -> list[str]:
         if criterion.curve:
             figure = figures.curves_figure(comparison, criterion, by_bytes=False)
             add(f"{criterion.name}-by-round", figure, f"{criterion.heading} by round.{bands}")
-        if criterion.curve and criterion in (leading, REGRET):
+        if criterion.curve and (criterion.stand_in or criterion in (leading, REGRET)):
             add(
                 f"{criterion.name}-by-bytes",
                 figures.curves_figure(comparison, criterion, by_bytes=True),
@@ -115,12 +116,11 @@ def _add_figures(page: Page, comparison: Standings, folder: Path) -> list[str]:
 
 def _add_sites(page: Page, comparison: Standings, rows: Sequence[Entry]) -> None:
     network = comparison._network
+    judged = [row for row in rows if not np.isnan(row.regret.mean)]
+    local = {r.algorithm: r.trials[0].regret.local for r in judged if r.trials[0].regret}
     # A central learner gives every site the same regret, so there would be nothing to see.
-    varied = [r for r in rows if (regret := r.trials[0].regret) and np.ptp(regret.local) != 0]
-    best = best_of(varied, comparison._criteria[0]) or best_of(rows)
-    local = {
-        r.algorithm: r.trials[0].regret.local for r in rows if r.measured and r.trials[0].regret
-    }
+    varied = [row for row in judged if np.ptp(local[row.algorithm]) != 0]
+    best = best_of(varied, comparison._criteria[0]) or best_of(judged)
     where = "the first trial" + (
         f" at {figures.setting_title(rows[0].setting)}" if rows[0].setting else ""
     )

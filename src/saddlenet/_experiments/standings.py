@@ -49,14 +49,22 @@ class Entry:
     def measured(self) -> bool:
         return not self.diverged and self.trials[0].regret is not None
 
-    def over_trials(self, value: Callable[[Any], Any]) -> Estimate:
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Those of the first trial whose regret is missing, or else of the first of all."""
+        sound = [trial for trial in self.trials if trial.status == "ok"]
+        totals = ((t, t.regret.networked + (t.regret.dynamic or 0)) for t in sound if t.regret)
+        lacking = [trial for trial, total in totals if math.isnan(total)]
+        return (lacking or sound)[0].notes if sound else ()
+
+    def over_trials(self, value: Callable[[Trial], float]) -> Estimate:
         """The mean of a function of each trial, with the margin of its 95% interval."""
         return estimate([value(trial) for trial in self.trials]) if self.measured else _UNKNOWN
 
     @property
     def regret(self) -> Estimate:
         """Networked."""
-        return self.over_trials(lambda trial: trial.regret.networked)
+        return self.measure(REGRET.name)
 
     def measure(self, name: str) -> Estimate:
         """Any measure that `compare` takes, such as "worst-local"."""
@@ -93,7 +101,9 @@ class Standings:
     def _criteria(self) -> list[Criterion]:
         """Those asked for, then those that the runs were plainly set up to measure."""
         implied = [c for c in CRITERIA.values() if c.needs and c.curve and self._has(c)]
-        return list(dict.fromkeys([*self._asked, *implied]))
+        shown = [c for c in dict.fromkeys([*self._asked, *implied]) if self._has(c)]
+        # With no regret to rank by, the loss ranks alike.
+        return shown or [*filter(self._has, [CRITERIA["loss"]])] or list(self._asked)
 
     def _has(self, criterion: Criterion) -> bool:
         return any(not math.isnan(row.measure(criterion.name).mean) for row in self.rows)

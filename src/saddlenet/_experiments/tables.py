@@ -4,10 +4,11 @@ Tidy records go to the CSV and JSON files. The tables to read, on a terminal, on
 LaTeX, are made from the same records.
 """
 
+import functools
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,8 @@ Record = dict[str, Any]
 
 
 def _measures(trial: Trial) -> dict[str, float]:
-    values = {criterion.column: criterion.of(trial) for criterion in CRITERIA.values()}
+    known = (each for each in CRITERIA.values() if trial.test or not each.stand_in)
+    values = {criterion.column: criterion.of(trial) for criterion in known}
     fixed = trial.mean_loss.comparator if trial.mean_loss and trial.status == "ok" else math.nan
     right = math.nan if trial.accuracy is None or trial.status != "ok" else trial.accuracy
     return values | {"mean_loss_comparator": fixed, "accuracy": right}
@@ -54,7 +56,7 @@ def trial_records(comparison: Standings) -> Iterator[Record]:
 
 
 def best_of(rows: Iterable[Entry], criterion: Criterion = REGRET) -> Entry | None:
-    means = {row: row.measure(criterion.name).mean for row in rows}
+    means = {row: criterion.sign * row.measure(criterion.name).mean for row in rows}
     return min(
         (row for row in means if not math.isnan(means[row])), key=means.__getitem__, default=None
     )
@@ -72,44 +74,40 @@ def summary_records(comparison: Standings) -> Iterator[Record]:
             for name, mean, margin in zip(each[0], means.tolist(), margins.tolist(), strict=True):
                 record |= {name: mean, f"{name}_margin": margin}
             behind, margin = row.minus(best or row, leading.name)
-            record |= {"behind_best": behind, "behind_best_margin": margin}
+            record |= {"behind_best": leading.sign * behind + 0.0, "behind_best_margin": margin}
             for name in ("messages_sent", "bytes_sent"):
                 record[name] = float(np.mean([getattr(trial, name) for trial in row.trials]))
             yield record
 
 
-def mean_curve(row: Entry, criterion: Criterion) -> tuple[Ints, Floats, Estimate]:
-    """Rounds, bytes and a measure, up to each scored round that all the trials share.
-
-    Bytes are spread evenly over the rounds, which is exact unless agents sleep or rows are missing.
-    """
-    curves: list[Any] = [trial.curves for trial in row.trials]
-    rounds = curves[0].rounds[curves[0].rounds > max(trial.warmup for trial in row.trials)]
-    for curve in curves[1:]:
-        rounds = np.intersect1d(rounds, curve.rounds, assume_unique=True)
-    rate = np.mean([trial.bytes_sent / trial.rounds for trial in row.trials])
-    own = [getattr(curve, str(criterion.curve)) for curve in curves]
-    values = [
-        np.full(len(rounds), np.nan)
-        if each is None
-        else each[np.searchsorted(curve.rounds, rounds)]
-        for curve, each in zip(curves, own, strict=True)
-    ]
-    return rounds, rate * rounds, estimate(values)
+def mean_curve(row: Entry, criterion: Criterion) -> tuple[Ints, Floats, Estimate] | None:
+    """Rounds, mean bytes and a measure, at each point that all the trials share."""
+    curves = [curve for trial in row.trials if (curve := criterion.along(trial))]
+    if row.diverged or len(curves) < len(row.trials):
+        return None
+    rounds = functools.reduce(np.intersect1d, (curve.rounds for curve in curves))
+    places = [(curve, np.searchsorted(curve.rounds, rounds)) for curve in curves]
+    sent = np.mean([curve.bytes_sent[at] for curve, at in places], axis=0)
+    return rounds, sent, estimate([curve.values[at] for curve, at in places])
 
 
-def curve_records(comparison: Standings) -> Iterator[Record]:
-    drawn = [each for each in dict.fromkeys([REGRET, *comparison._criteria]) if each.curve]
+def curve_records(comparison: Standings, of_test: bool = False) -> Iterator[Record]:
+    """The test set has points of its own, and so a file of its own."""
+    shown = dict.fromkeys([REGRET, *comparison._criteria])
+    drawn = [each for each in shown if each.curve and bool(each.stand_in) == of_test]
     for row in comparison.rows:
-        columns: dict[str, Any] = {}
-        for criterion in drawn if row.measured else ():
-            rounds, sent, (mean, margin) = mean_curve(row, criterion)
-            columns |= {"round": rounds, "bytes_sent": sent}
-            columns |= {criterion.column: mean, f"{criterion.column}_margin": margin}
+        curves = {each.column: mean_curve(row, each) for each in drawn}
+        if not (known := next(filter(None, curves.values()), None)):
+            continue
+        columns, blank = {"round": known[0], "bytes_sent": known[1]}, np.nan * known[1]
+        for name, curve in curves.items():
+            columns[name], columns[f"{name}_margin"] = curve[2] if curve else (blank, blank)
         for point in zip(*(array.tolist() for array in columns.values()), strict=True):
-            yield {**row.setting, "algorithm": row.algorithm} | dict(
-                zip(columns, point, strict=True)
-            )
+            yield {
+                **row.setting,
+                "algorithm": row.algorithm,
+                **dict(zip(columns, point, strict=True)),
+            }
 
 
 def tuned_names(comparison: Standings) -> list[str]:
@@ -127,7 +125,7 @@ def tuning_records(comparison: Standings) -> Iterator[Record]:
                 "algorithm": row.algorithm,
                 **{f"tried_{name}": choice.get(name) for name in names},
                 "status": "ok" if value < math.inf else "diverged",
-                comparison._criteria[0].column: value if value < math.inf else None,
+                comparison._criteria[0].in_tuning.column: value if value < math.inf else None,
                 "chosen": choice is chosen,
             }
 
@@ -171,10 +169,11 @@ def write_tables(comparison: Standings, folder: Path) -> list[str]:
     (folder / "comparison.json").write_text(
         json.dumps(as_json(comparison)) + "\n", encoding="utf-8"
     )
-    files = {
+    files: dict[str, Callable[[Standings], Iterable[Record]]] = {
         "summary.csv": summary_records,
         "trials.csv": trial_records,
         "curves.csv": curve_records,
+        "test.csv": functools.partial(curve_records, of_test=True),
         "tuning.csv": tuning_records,
         "slopes.csv": slope_records,
     }
@@ -200,7 +199,9 @@ def summary(comparison: Standings) -> Table:
         cells = {leading.heading: "", "Behind the best": ""}
         for criterion in columns(comparison):
             mean, margin = record[criterion.column], record[f"{criterion.column}_margin"]
-            shown = with_margin(mean, margin if criterion in comparison._criteria else math.nan)
+            shown = _cell(
+                criterion, mean, margin if criterion in comparison._criteria else math.nan
+            )
             cells[criterion.heading] = "" if math.isnan(mean) else shown
         if row.diverged:
             first = min(trial.rounds for trial in row.trials if trial.status == "diverged")
@@ -208,7 +209,7 @@ def summary(comparison: Standings) -> Table:
             cells[leading.heading] = f"diverged{share} (round {first:,})"
         elif cells[leading.heading]:
             behind = record["behind_best"], record["behind_best_margin"]
-            cells["Behind the best"] = with_margin(*behind) if behind[0] else "best"
+            cells["Behind the best"] = _cell(leading, *behind) if behind[0] else "best"
         cells["Accuracy"] = "" if math.isnan(x := record["accuracy"]) else f"{x:.1%}"
         cells["Sent"] = "" if row.diverged else in_bytes(record["bytes_sent"])
         lines.append(words | cells)
@@ -216,6 +217,12 @@ def summary(comparison: Standings) -> Table:
     rows = [[line[name] for name in header] for line in lines]
     marked = [(comparison.rows.index(row), header.index(leading.heading)) for row in best if row]
     return Table(header, rows, sum(name in words for name in header), frozenset(marked))
+
+
+def _cell(criterion: Criterion, mean: float, margin: float) -> str:
+    if criterion.name == "test-accuracy":
+        return f"{with_margin(100 * mean, 100 * margin)}%"
+    return with_margin(mean, margin)
 
 
 def tuned_step(row: Entry) -> str:

@@ -5,7 +5,6 @@ algorithms on those, on threads, and keeps a little of each run as a `Trial`.
 """
 
 import dataclasses
-import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +20,7 @@ from saddlenet._base.types import Floats
 from saddlenet._data.files.network_files import as_network
 from saddlenet._engine.threads import cores
 from saddlenet._measures.comparator import Comparator
+from saddlenet._measures.held_out import HeldOut
 from saddlenet._measures.regret import Curves, MeanLoss, Regret
 from saddlenet._measures.scorer import Violation
 from saddlenet._networks import GENERATORS, Network, Topology
@@ -177,6 +177,7 @@ class Trial:
     comparator: Floats | None = field(repr=False)
     notes: tuple[str, ...] = field(repr=False)
     violation: Violation | None = field(default=None, repr=False, kw_only=True)
+    test: HeldOut | None = field(default=None, repr=False, kw_only=True)
 
 
 class Runner:
@@ -206,10 +207,13 @@ class Runner:
         def work(job: tuple[Draw, list[Algorithm]]) -> list[Trial]:
             draw, group = job
             stream, network = open_trial(draw)
-            problems = (pose(stream, network, each, seed=draw.seed, **keywords) for each in group)
             solved: dict[int, Comparator] = {}
-            threads = self._asked if alone else 1
-            return [self._trial(draw, each, threads, solved) for each in problems]
+            threads, shared, trials = self._asked if alone else 1, dict(keywords), []
+            for algorithm in group:
+                problem = pose(stream, network, algorithm, seed=draw.seed, **shared)
+                shared["test"] = problem.test  # read once, in this trial's units
+                trials.append(self._trial(draw, problem, threads, solved))
+            return trials
 
         done = [trial for trials in self._map(work, jobs, alone) for trial in trials]
         return [done[place :: len(algorithms)] for place in range(len(algorithms))]
@@ -253,7 +257,7 @@ class Runner:
         measures = result._measures
         if measures and not isinstance(problem.stream, AdversaryStream):
             solved[result.rounds] = measures.comparator
-        overflowed = measures is not None and not math.isfinite(measures.regret.networked)
+        overflowed = measures is not None and not measures.is_finite
         with self._lock:
             self._finished += 1
             if self._on_run:
@@ -271,9 +275,10 @@ class Runner:
             measures.mean_loss if measures else None,
             _lighter(measures.curves, result.models) if measures else None,
             result.models,
-            measures.comparator.x if measures else None,
+            measures.comparator.model if measures else None,
             result._remarks,
             violation=measures.violation if measures else None,
+            test=result.test,
         )
 
 

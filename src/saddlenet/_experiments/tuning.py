@@ -16,9 +16,9 @@ from saddlenet._base.types import Floats
 from saddlenet._experiments.criteria import Criterion
 from saddlenet._experiments.sweeps import MAX_SETTINGS, typed_parameter, values_of
 from saddlenet._experiments.trials import Trial
-from saddlenet._losses import Loss
+from saddlenet._losses import Objective
 from saddlenet._streams.adversaries import AdversaryStream
-from saddlenet._streams.base import Stream
+from saddlenet._streams.base import Description, Stream
 from saddlenet._streams.chunk import Chunk
 
 TUNING_TRIALS = 3
@@ -182,12 +182,16 @@ def tuning_rounds(stream: Stream) -> int:
 class Window(Stream):
     """Some rounds of a stream, as a stream with the given loss."""
 
-    def __init__(self, whole: Stream, start: int, stop: int, loss: Loss) -> None:
+    def __init__(self, whole: Stream, start: int, stop: int, loss: Objective) -> None:
         for name in Stream.__annotations__:
             setattr(self, name, getattr(whole, name))
         self._whole, self._start = whole, start
         self.rounds, self.warmup = stop - start, max(0, whole.warmup - start)
         self.lipschitz, self.loss = whole.lipschitz if loss == whole.loss else None, loss
+
+    @property
+    def description(self) -> Description:
+        return self._whole.description
 
     def read(self, start: int, stop: int, agents: range | None = None) -> Chunk:
         chunk = self._whole.read(self._start + start, self._start + stop, agents)

@@ -15,6 +15,7 @@ import numpy as np
 from saddlenet._base.errors import InputError
 from saddlenet._base.storage import Arrays
 from saddlenet._base.types import Floats, Ints
+from saddlenet._engine.engine import Engine
 from saddlenet._engine.team import Team
 from saddlenet._losses import Loss, Objective, Softmax
 from saddlenet._measures.comparator import Comparator
@@ -72,7 +73,7 @@ def as_test(test: Any, stream: Stream, loss: Objective) -> HeldOutRows | None:
         isinstance(x, str | os.PathLike) for x in test
     )
     if schema := stream.description.schema:
-        from saddlenet._data.files.predicting import encode_table
+        from saddlenet._data.files import encode_table
 
         options = stream.description.options
         source = _one_frame(test, options.target) if pair else test
@@ -117,7 +118,11 @@ def _from_arrays(features: Any, targets: Any, columns: int, loss: Objective) -> 
     if not (len(y) and np.isfinite(h.data if sparse else h).all() and np.isfinite(y).all()):
         raise InputError("The test set needs at least one row, and finite numbers in all of them.")
     classes = np.arange(loss.classes or 0) if isinstance(loss, Softmax) else np.array([-1, 1])
-    if _classifies(loss) and len(stray := y[~np.isin(y, classes)]):
+    if (
+        loss.classifies
+        and isinstance(loss, Loss | Softmax)
+        and len(stray := y[~np.isin(y, classes)])
+    ):
         raise InputError(
             f"A test target is {stray[0]:g}, but the classes of {loss.name} are "
             f"{', '.join(map(str, classes))}. Label the test rows as the stream's are."
@@ -126,7 +131,17 @@ def _from_arrays(features: Any, targets: Any, columns: int, loss: Objective) -> 
 
 
 def _classifies(loss: Objective) -> bool:
-    return loss.classifies and isinstance(loss, Loss | Softmax)
+    predicts = isinstance(loss, Loss | Softmax) or type(loss).predict is not Objective.predict
+    return loss.classifies and predicts
+
+
+def _classes_at(loss: Objective, x: Floats, features: Any) -> Floats:
+    if isinstance(loss, Softmax):
+        return loss.predicted(loss.scores(x, features))
+    if isinstance(loss, Loss):
+        return loss.predicted(features @ x)
+    rows = features if isinstance(features, np.ndarray) else features.toarray()
+    return np.array([loss.predict(x, row) for row in rows])
 
 
 class HeldOutMeter:
@@ -147,10 +162,9 @@ class HeldOutMeter:
         stride = 1 << max(0, after.bit_length() - _DIGITS)
         return (after // stride + 1) * stride
 
-    def add(self, rounds: int, models: Floats, bytes_sent: int, team: Team) -> None:
-        """`models` are this rank's, after so many rounds."""
-        scores = self._by_agent(models, self._sampled, team)[self._sampled]
-        self._points.append([rounds, bytes_sent, *scores.mean(axis=0)])
+    def add(self, engine: Engine, team: Team) -> None:
+        scores = self._by_agent(engine.models, self._sampled, team)[self._sampled]
+        self._points.append([engine.rounds, engine.traffic()[-1], *scores.mean(axis=0)])
 
     def _by_agent(self, models: Floats, agents: Ints, team: Team) -> Floats:
         """The loss and the accuracy, (N, 2), with NaN for all other agents."""
@@ -162,14 +176,12 @@ class HeldOutMeter:
     def _scores(self, models: Floats) -> Floats:
         loss, (h, y), right = self._loss, self._rows, np.full(len(models), np.nan)
         for place, x in enumerate(models if _classifies(loss) else ()):
-            z = loss.scores(x, h) if isinstance(loss, Softmax) else h @ x
-            right[place] = np.mean(loss.predicted(z) == y)
+            right[place] = np.mean(_classes_at(loss, x, h) == y)
         return np.column_stack([self._unit * summed_losses(loss, models, h, y) / len(y), right])
 
-    def result(
-        self, rounds: int, models: Floats, bytes_sent: int, team: Team, best: Comparator | None
-    ) -> HeldOut:
-        scores = self._by_agent(models, self._measured, team)
+    def result(self, engine: Engine, team: Team, best: Comparator | None) -> HeldOut:
+        rounds, (*_, bytes_sent) = engine.rounds, engine.traffic()
+        scores = self._by_agent(engine.models, self._measured, team)
         loss, accuracy = scores[self._measured].mean(axis=0).tolist()
         earlier = [point for point in self._points if point[0] < rounds]
         at, sent, losses, right = np.array([*earlier, [rounds, bytes_sent, loss, accuracy]]).T

@@ -1,7 +1,7 @@
 """The compiled loops of the measures.
 
-`score_linear` judges plays on everyone's samples for any loss of h·x, with the plays across the SIMD
-lanes. `score_squared` adds to the same sums with no N² work. `add_spread` says how far the
+`score_linear` judges plays on everyone's samples for any loss of h·x, with the plays across the
+SIMD lanes. `score_squared` adds to the same sums with no N² work. `add_spread` says how far the
 plays are apart.
 """
 

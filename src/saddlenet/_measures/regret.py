@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from saddlenet._measures.scorer import Scorer, Violation, sample_losses
 
 Path = Floats | Literal["minimisers"] | None  # a model for each round, or each round's own best
 
+MINIMISERS: Final = "minimisers"
 EXACT_PARTNERS = 2000  # above this many agents, relative variation is against a sample of them
 SAMPLED_PARTNERS = 64
 
@@ -95,6 +96,17 @@ class Measures:
         default_factory=lambda: slice(None), repr=False
     )  # the agents measured
 
+    @property
+    def is_finite(self) -> bool:
+        """Whether the plays' total loss is."""
+        return math.isfinite(self.mean_loss.networked) or not self.site_losses.samples.any()
+
+    @property
+    def has_regret(self) -> bool:
+        """Dynamic regret needs no fixed comparator."""
+        dynamic = self.regret.dynamic
+        return self.comparator.found or not (dynamic is None or math.isnan(dynamic))
+
     @cached_property
     def variation(self) -> Floats:
         return self._variation(self.last_plays)
@@ -107,6 +119,10 @@ class Measures:
         variation = np.full(len(plays), np.nan)
         variation[self.honest] = relative_variation(plays[self.honest], self.comparator.model)
         return variation
+
+
+def names_minimisers(path: object) -> bool:
+    return isinstance(path, str) and path.lower().replace("z", "s") == MINIMISERS
 
 
 def relative_variation(plays: Floats, optimum: Floats) -> Floats:

@@ -60,6 +60,7 @@ def add_cooperation(page: Page, result: Result, companions: Mapping[str, Result]
     if not result._wrecked:
         advice = forgetting_advice(result, others), _tracking(result, others)
         page.notes([flattery] if flattery else filter(None, advice))
+    if not result._wrecked and result._measured.comparator.found:
         page.say(*_no_floor(result, others))
     if alone:
         page.picture(

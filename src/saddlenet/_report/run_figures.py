@@ -69,8 +69,9 @@ def consensus_figure(result: Result) -> Figure:
         style.line(relative, curves.rounds, averaged, label=label, zorder=3, **style.pen(index))
     relative.set_title("Relative variation")
     if np.isnan(curves.variation).all():
+        cause = "= 0" if result._measured.comparator.found else "was not found"
         relative.text(
-            0.5, 0.5, "not defined, since x* = 0", ha="center", transform=relative.transAxes
+            0.5, 0.5, f"not defined, since x* {cause}", ha="center", transform=relative.transAxes
         )
     for axes in (apart, relative):
         style.fit_scale(axes)

@@ -9,6 +9,7 @@ import numpy as np
 from saddlenet._base.types import Floats
 from saddlenet._report.bounds_section import add_bounds
 from saddlenet._report.cooperation import LABELS, add_cooperation, comparable, is_scored, lone_run
+from saddlenet._report.held_out_section import add_held_out
 from saddlenet._report.network_drawing import draw_network
 from saddlenet._report.page import PAGE, Page, Table
 from saddlenet._report.run_figures import consensus_figure, own_losses, regret_figure
@@ -20,7 +21,6 @@ from saddlenet._session.result import Result
 
 LISTED_SITES = 250  # past this, the table has the sites with the most and the least regret
 EXTREME_SITES = 20
-_FIGURES = ["regret.png", "consensus.png"]
 
 
 def write(result: Result, folder: Path, companions: Mapping[str, Result]) -> list[str]:
@@ -35,9 +35,10 @@ def write(result: Result, folder: Path, companions: Mapping[str, Result]) -> lis
         add_cooperation(page, result, companions)
     add_traffic(page, result, others.get("central"))
     drawn = bool(result._measures) and not result._wrecked
-    if drawn:
-        _add_curves(page, result, others, folder)
+    curves = _add_regret(page, result, others, folder) if drawn else []
+    curves += _add_consensus(page, result, folder) if drawn else []
     violation = add_violation(page, result, folder) if drawn else []
+    tested = add_held_out(page, result, folder)
     _add_network(page, result)
     if is_scored(result):
         _add_sites(page, result, lone_run(others))
@@ -45,7 +46,7 @@ def write(result: Result, folder: Path, companions: Mapping[str, Result]) -> lis
         add_bounds(page, result)
     page.settings(_settings(result))
     page.write(folder)
-    return [*(_FIGURES if drawn else []), *violation, PAGE]
+    return [*curves, *violation, *tested, PAGE]
 
 
 def _conditions(result: Result) -> list[str]:
@@ -73,10 +74,14 @@ def _outcome(result: Result) -> list[str]:
         mean = result.mean_loss
         sentences.append(
             f"Judged on everyone's samples, the sites' predictions had a mean loss of "
-            f"{number(mean.networked)}. That is {against(mean.networked, mean.comparator)} the "
-            f"{number(mean.comparator)} of the best fixed model, chosen in hindsight. On its own "
-            f"samples a site had {number(mean.own)}."
+            f"{number(mean.networked)}."
         )
+        if result._measures.comparator.found:
+            sentences.append(
+                f"That is {against(mean.networked, mean.comparator)} the "
+                f"{number(mean.comparator)} of the best fixed model, chosen in hindsight."
+            )
+        sentences.append(f"On its own samples a site had {number(mean.own)}.")
         if mean.personal is not None:
             sentences.append(f"Their personal models had {number(mean.personal)} there.")
     if result.accuracy is not None:
@@ -84,34 +89,43 @@ def _outcome(result: Result) -> list[str]:
     return sentences
 
 
-def _add_curves(page: Page, result: Result, others: Mapping[str, Result], folder: Path) -> None:
+def _add_regret(
+    page: Page, result: Result, others: Mapping[str, Result], folder: Path
+) -> list[str]:
+    if not result._measured.has_regret:
+        return []
     page.heading("Regret")
     if is_scored(result):
         page.say("Regret is total loss, less the total loss of the best fixed model.")
         page.table(_regrets(result))
     labelled = {LABELS.get(key, key): run for key, run in others.items()}
     page.picture(
-        save(regret_figure(result, labelled), folder / _FIGURES[0]),
+        save(regret_figure(result, labelled), folder / "regret.png"),
         "Regret up to each round, against the best fixed model for the whole run. Where regret per "
         "round falls toward zero, the network is catching up with that model.",
     )
+    return ["regret.png"]
+
+
+def _add_consensus(page: Page, result: Result, folder: Path) -> list[str]:
     page.heading("Consensus")
     page.picture(
-        save(consensus_figure(result), folder / _FIGURES[1]),
+        save(consensus_figure(result), folder / "consensus.png"),
         "Left: the root mean square distance, in the units that the sites learn in. Right: a "
         "site's mean distance from all sites, as a share of the best model's length, for "
         "time-averaged plays (bold) and for each round's plays (faint).",
     )
+    return ["consensus.png"]
 
 
 def _regrets(result: Result) -> Table:
     regret, scored = result.regret, result.rounds - result._problem.stream.warmup
     kinds = [
         ("Networked", "each site's plays on everyone's samples: the mean site", regret.networked),
-        ("Largest local", "the same, for the site that did worst", np.nanmax(regret.local)),
+        ("Largest local", "the same, for the site that did worst", np.fmax.reduce(regret.local)),
         ("Coordinated", "the mean of the plays, on everyone's samples", regret.coordinated),
         ("Uncoordinated", "each site's plays on its own samples", regret.uncoordinated),
-        ("Dynamic", "networked, against the true model as it moves", regret.dynamic),
+        ("Dynamic", "networked, against a model that moves", regret.dynamic),
     ]
     rows = [
         [name, meaning, number(total), number(total / scored)]
@@ -135,7 +149,8 @@ def listed_sites(page: Page, local: Floats, what: str = "regret") -> list[int]:
 
 
 def _add_network(page: Page, result: Result) -> None:
-    faults, coloured = result._problem.faults, is_scored(result) and not result._wrecked
+    faults = result._problem.faults
+    coloured = is_scored(result) and not result._wrecked and result._measured.comparator.found
     liars = f"These sites lie: {some(faults.liars.split('/'))}." if faults and faults.liars else ""
     page.heading("Sites")
     page.network(draw_network(result.network, result.regret.local if coloured else None, liars))
@@ -143,7 +158,7 @@ def _add_network(page: Page, result: Result) -> None:
 
 def _add_sites(page: Page, result: Result, alone: Result | None) -> None:
     losses, local = result.site_losses, result.regret.local
-    ranked = (own_losses(result), "loss") if result._wrecked else (local, "regret")
+    ranked = (own_losses(result), "loss") if result._wrecked else (losses.networked, "regret")
     agents = listed_sites(page, *ranked)
     lone = alone.site_losses.own if alone else None
     columns = {
@@ -154,6 +169,8 @@ def _add_sites(page: Page, result: Result, alone: Result | None) -> None:
         "The same, best fixed model": losses.comparator,
         "Loss on everyone's rows": losses.networked,
         "Last model, on all rows": losses.final,
+        "Test loss": result.test.site_loss if result.test else None,
+        "Test accuracy": result.test.site_accuracy if result.test else None,
         "Relative variation": result.relative_variation() if len(agents) == len(local) else None,
     }
     if result._wrecked:

@@ -23,7 +23,7 @@ PAGES = "backtest.npz"  # among those: where each page of the backtest stands in
 _OURS = (
     *(CHECKPOINT, PREDICTIONS, "summary.json", "report.html"),
     *(MODELS, "models.csv", "curves.csv", "predictions.csv"),
-    *("regret.png", "consensus.png", "violation.png"),
+    *("regret.png", "consensus.png", "violation.png", "test.png", "test.csv"),
     *(FORECASTS, BACKTEST, "forecast.png"),
     *(
         f"{READINGS}/{RECORD}",

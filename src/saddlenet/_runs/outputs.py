@@ -114,6 +114,11 @@ def write_results(result: Result, folder: Path) -> None:
     if result._measures:
         with replacing(folder / "curves.csv") as path:
             _write_curves(result, path)
+    if test := result.test:
+        curves = {"round": test.rounds, "bytes_sent": test.bytes_sent, "loss": test.loss_curve}
+        curves |= {} if test.accuracy_curve is None else {"accuracy": test.accuracy_curve}
+        with replacing(folder / "test.csv") as path:
+            write_csv(path, list(curves), zip(*(c.tolist() for c in curves.values()), strict=True))
     write_summary(result.to_dict(), folder)
 
 

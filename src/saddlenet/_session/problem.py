@@ -8,7 +8,6 @@ from typing import Any
 from saddlenet._algorithms import Algorithm, as_algorithm
 from saddlenet._algorithms.damped_saddle_point import ConstrainedSaddlePoint
 from saddlenet._base.errors import InputError, require_count
-from saddlenet._base.types import Floats
 from saddlenet._data.files.constraint_files import as_constraints, listed_constraints
 from saddlenet._data.files.model_files import as_path
 from saddlenet._data.files.network_files import as_network
@@ -19,6 +18,8 @@ from saddlenet._engine.faults import Faults, as_faults
 from saddlenet._engine.intake import Intake
 from saddlenet._engine.program import Program, build_program, model_length
 from saddlenet._losses import Objective, Softmax, as_loss
+from saddlenet._measures.held_out import HeldOutRows, as_test
+from saddlenet._measures.regret import MINIMISERS, Path, names_minimisers
 from saddlenet._networks import Network
 from saddlenet._privacy.mechanism import Mechanism
 from saddlenet._privacy.public import privately
@@ -38,7 +39,8 @@ class Problem:
     regret: bool = True
     stop_on_divergence: bool = True
     constraints: Constraints | None = field(default=None, kw_only=True)
-    path: Floats | None = field(default=None, kw_only=True)  # a comparator for each round
+    path: Path = field(default=None, kw_only=True)
+    test: HeldOutRows | None = field(default=None, kw_only=True)
     compress: Compression | None = field(default=None, kw_only=True)
     privacy: Mechanism | None = field(default=None, kw_only=True)
     personal: bool = field(default=False, kw_only=True)
@@ -67,6 +69,7 @@ def pose(
     start: Any = None,
     weights: Any = None,
     path: Any = None,
+    test: Any = None,
     constraints: Any = None,
     regret: bool = True,
     stop_on_divergence: bool = True,
@@ -126,7 +129,8 @@ def pose(
         regret,
         stop_on_divergence,
         constraints=constraints,
-        path=as_path(path, stream),
+        path=MINIMISERS if names_minimisers(path) else as_path(path, stream, program.dimension),
+        test=as_test(test, stream, program.loss),
         compress=compress,
         privacy=mechanism,
         personal=bool(personal),

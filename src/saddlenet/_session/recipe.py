@@ -18,6 +18,7 @@ from saddlenet._domains import as_domain
 from saddlenet._engine.compression import as_compression
 from saddlenet._engine.faults import as_faults
 from saddlenet._losses import as_loss
+from saddlenet._measures.held_out import HeldOutRows
 from saddlenet._networks import Network
 from saddlenet._networks.generators import GENERATORS
 from saddlenet._privacy import as_budget, require_budget, require_private
@@ -43,7 +44,8 @@ class Recipe:
     directed: bool = False
     weights: str | None = None  # a file
     start: str | None = None  # numbers, with commas between them
-    path: str | None = None  # a file, with a comparator for each round
+    path: str | None = None  # a file with a comparator for each round, or "minimisers"
+    test: str | None = None  # a file
     loss: str | None = None
     domain: str | None = None
     constraints: str | list[str] | None = None
@@ -68,6 +70,8 @@ class Recipe:
             raise InputError(f"--{flag} is for files, but this is a scenario. Leave it out.")
         if self.scenario and self.public_sample:
             raise InputError("--public-sample is for files. A scenario brings its own.")
+        if self.scenario and self.test:
+            raise InputError("--test is for files, but this is a scenario. Leave it out.")
         require_count("--seed", self.seed, 0)
 
     def pose(self, algorithm: str | None, lossy: bool = False) -> Problem:
@@ -99,11 +103,12 @@ class Recipe:
             "privacy": problem.privacy.to_json() if problem.privacy else None,
             "table": problem.stream.description.stored(),
         }
-        path = {} if problem.path is None else {"path": problem.path}
+        path = {"path": problem.path} if isinstance(problem.path, np.ndarray) else {}
+        test = prefixed("test", problem.test.to_arrays()) if problem.test else {}
         header["constraints"], limits = stored_constraints(
             problem.constraints if self.constraints else None
         )
-        return header, prefixed("network", problem.network.to_arrays()) | path | limits
+        return header, prefixed("network", problem.network.to_arrays()) | path | test | limits
 
     @classmethod
     def reopen(
@@ -128,7 +133,9 @@ class Recipe:
         kept = {name: header[name] for name in ("constants", "lossy")}
         stored = header.get("privacy")
         kept["privacy"] = stored and typed(stored, Mechanism, "The checkpoint's privacy")
-        kept["path"] = arrays.get("path")
+        kept["path"] = arrays.get("path", recipe.path)
+        if recipe.test:
+            kept["test"] = HeldOutRows.from_arrays(under("test", arrays), stream.dimension)
         if recipe.constraints:
             kept["constraints"] = restored_constraints(header["constraints"], arrays)
         return recipe, pose(stream, network, header["algorithm"], **recipe.keywords() | kept)
@@ -187,6 +194,7 @@ class Recipe:
         """For `pose` and `run`."""
         names = (
             "path",
+            "test",
             "loss",
             "domain",
             "constraints",

@@ -16,6 +16,7 @@ from saddlenet._session.models import Models
 from saddlenet._session.problem import Problem
 
 if TYPE_CHECKING:
+    from saddlenet._measures.held_out import HeldOut
     from saddlenet._measures.regret import Curves, MeanLoss, Measures, Regret, SiteLosses
     from saddlenet._measures.scorer import Violation
 
@@ -34,6 +35,9 @@ class Result:
         messages_sent, messages_lost, bytes_sent: the traffic over all links.
         accuracy: for classes, the share of its own scored samples that an agent predicted right.
         plays: (rounds, N, p), every model played, if the run had `keep_plays=True`.
+        test: if the run had a test set, the last models' mean `loss` and `accuracy` on it. It also
+            has `site_loss` and `site_accuracy`; `comparator_loss` and `comparator_accuracy`; and
+            `loss_curve` and `accuracy_curve`, at some `rounds`, with the `bytes_sent` by then.
 
     Example:
         >>> result = sn.run(sn.Stream.scenario("sensors", agents=20), "grid", "damped-saddle-point")
@@ -51,6 +55,7 @@ class Result:
     bytes_sent: int
     accuracy: float | None  # of each agent on its own scored samples, for a loss that classifies
     plays: Floats | None  # (rounds, N, p), with keep_plays=True
+    test: "HeldOut | None" = field(default=None, kw_only=True)
     _problem: Problem = field(kw_only=True)
     _measures: "Measures | None" = field(kw_only=True)
     _samples: int = field(kw_only=True)
@@ -93,21 +98,21 @@ class Result:
 
     @property
     def comparator(self) -> Floats:
-        """x*, the best single model in hindsight."""
-        return self._measured.comparator.x
+        """x*, the best single model in hindsight. NaN where it was not found: `notes` say why."""
+        return self._measured.comparator.model
 
     @property
     def comparator_gap(self) -> float:
-        """How far x*'s total loss may be above the least. A note says where it is an estimate."""
+        """How far x*'s total loss may be above the least. Infinite where it was not found."""
         return self._measured.comparator_gap
 
     @property
     def regret(self) -> "Regret":
-        """Total loss above the comparator's.
+        """Total loss above the comparator's, or NaN where that was not found.
 
         `networked` is the mean of `local`, each agent's plays judged on everyone's samples.
         `uncoordinated` judges each on its own, and `coordinated` judges the mean of the plays.
-        `dynamic` is against a moving truth, where the stream knows one.
+        `dynamic` is against the `path`, or against a moving truth where the stream knows one.
         """
         return self._measured.regret
 
@@ -173,7 +178,7 @@ class Result:
                 "The measures cover the honest sites and their rows, and leave out those that lie: "
                 f"{listed(faults.liars.split('/'))}."
             )
-        if self._measures and self.regret.standard_error:
+        if self._measures and self.regret.standard_error and self._measures.comparator.found:
             judged = np.count_nonzero(~np.isnan(self.regret.local))
             notes.append(
                 f"Networked regret is estimated from {judged} of the agents, with a standard "

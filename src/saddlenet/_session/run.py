@@ -30,6 +30,7 @@ def run(
     start: Any = None,
     weights: Any = None,
     path: Any = None,
+    test: Any = None,
     constraints: Any = None,
     regret: bool = True,
     stop_on_divergence: bool = True,
@@ -63,7 +64,9 @@ def run(
         start: the first play, (p,) or (N, p), projected onto X. By default 0.
         weights: a doubly stochastic mixing matrix, in place of Metropolis weights.
         path: a model for each round, to measure `regret.dynamic` against: an array (T, p), a
-            function of the round (from 1), or a file.
+            function of the round (from 1), a file, or "minimisers" for each round's own best.
+        test: rows that no agent learns from, as (features, targets), or for a table as a file
+            or a frame. `result.test` then has the models' loss and accuracy on them.
         constraints: long-term ones, which need hold only on average: an inequality such as
             "x1 + x2 <= 1", a file, a `Linear`, your own `Constraint`, or a list of those. The
             default algorithm is then `constrained-saddle-point`.
@@ -99,6 +102,7 @@ def run(
         start=start,
         weights=weights,
         path=path,
+        test=test,
         constraints=constraints,
         regret=regret,
         stop_on_divergence=stop_on_divergence,
@@ -107,4 +111,8 @@ def run(
         warn(flattery)
     session = Session(problem, threads=threads, keep_plays=keep_plays)
     session.learn()
-    return session.result()
+    result = session.result()
+    if result._measures and result.status != "diverged":  # or a NaN would come with no reason
+        for note in result._measures.comparator.failures:
+            warn(note)
+    return result

@@ -11,6 +11,7 @@ from saddlenet._base.types import Floats
 from saddlenet._engine.simulation import first_plays, require_divisible
 from saddlenet._engine.team import Team
 from saddlenet._measures.comparator import Comparator
+from saddlenet._measures.held_out import HeldOutMeter
 from saddlenet._measures.honest import HonestAgents, MeasuredAgents
 from saddlenet._measures.regret import measure
 from saddlenet._measures.scorer import Scorer
@@ -76,9 +77,18 @@ class Session(Simulation[Batch]):
             needed = 16 * stream.rounds * stream.agents * program.dimension
             require_memory(needed, "keep_plays", "Leave it out, or run fewer rounds.")
             self._plays = []
-        self.records = bool(self.scorer or on_predictions or self._personal or keep_plays)
+        self._held_out = problem.test and HeldOutMeter(
+            problem.test, stream, program.loss, own, self.measured.numbers()
+        )
+        self.records = bool(
+            self.scorer or problem.test or on_predictions or self._personal or keep_plays
+        )
         self._predicts = bool(on_predictions or self._personal or program.loss.classifies)
         self.correct = np.zeros(2)  # scored samples put in the right class, and all of them
+
+    def next_stop(self, until: int, every: int | None) -> int:
+        point = self._held_out.next_point(self.rounds) if self._held_out else until
+        return super().next_stop(min(until, point), every)
 
     def follow(self, batch: Batch, played: Sequence[Played]) -> Floats:
         """Measure this block's plays too."""
@@ -97,6 +107,8 @@ class Session(Simulation[Batch]):
             self.correct += right.sum(), len(right)
         if self._plays is not None:
             self._plays.append(self.team.gather(plays, axis=1))
+        if self._held_out and self._held_out.next_point(self.rounds - 1) == self.rounds:
+            self._held_out.add(self.engine, self.team)
         return predictions
 
     def result(self, comparator: Comparator | None = None) -> Result:
@@ -105,12 +117,14 @@ class Session(Simulation[Batch]):
         program, models = problem.program, self.team.gather(engine.models)
         measures = None
         if self.scorer and self.scorer.rounds:
-            rules = program.loss, program.domain, problem.path
-            stream, last = self.measured.stream, self.measured.of(models)
-            measures = measure(self.scorer, stream, *rules, last, self.team, comparator)
+            last = self.measured.of(models)
+            measures = measure(
+                self.scorer, program.domain, problem.path, last, self.team, comparator
+            )
             measures = self.measured.for_all_agents(measures)
             if self._personal:
                 measures = self._personal_losses.beside(measures, self.team)
+        best = measures.comparator if measures else None
         right, classified = self.team.pool(self.correct)
         whole = engine.rounds == problem.stream.rounds
         return Result(
@@ -120,6 +134,7 @@ class Session(Simulation[Batch]):
             *engine.traffic(),
             accuracy=float(right / classified) if classified else None,
             plays=np.concatenate(self._plays) if self._plays else None,
+            test=self._held_out.result(engine, self.team, best) if self._held_out else None,
             _problem=problem,
             _measures=measures,
             _intake=self.engines.facts(),
@@ -134,7 +149,9 @@ class Session(Simulation[Batch]):
         team = self.team
         arrays = super().snapshot() | {"correct": team.pool(self.correct)}
         if self.scorer:
-            arrays |= prefixed("scorer", self.scorer.snapshot(team.pool, team.collect))
+            arrays |= prefixed("scorer", self.scorer.snapshot(team))
+        if self._held_out:
+            arrays |= self._held_out.snapshot()
         if self._personal:
             arrays["personal"] = team.collect(self._personal_losses.totals)
         if self._adversary:
@@ -145,6 +162,8 @@ class Session(Simulation[Batch]):
         super().restore(stored)
         if self.scorer:
             self.scorer.restore(under("scorer", stored))
+        if self._held_out:
+            self._held_out.restore(stored)
         if self._personal:
             self._personal_losses.restore(stored["personal"])
         if self._adversary:

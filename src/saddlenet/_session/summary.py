@@ -1,10 +1,12 @@
 """A result as one JSON object."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from saddlenet._measures.held_out import HeldOut
 from saddlenet._session.result import Result
 
 VERSION = 1
@@ -45,6 +47,7 @@ def summarise(result: Result) -> dict[str, Any]:
         },
         "central_bytes": result.central_bytes,
         "accuracy": result.accuracy,
+        **({"test": _test(result.test, sites)} if result.test else {}),
         "notes": list(result.notes),
         **dict.fromkeys(("regret", "mean_loss", "comparator", "relative_variation", "models")),
         "sites": about.site_rows() if sites else {},
@@ -65,16 +68,19 @@ def summarise(result: Result) -> dict[str, Any]:
 def _add_measures(summary: dict[str, Any], result: Result, sites: Any) -> None:
     regret, best = result.regret, result._measured.comparator
     summary["regret"] = vars(regret) | {"local": dict(zip(sites, regret.local, strict=False))}
+    if not result._measured.has_regret:
+        summary["regret"] = None
     if broken := result._measured.violation:
         by_site = {name: dict(zip(sites, getattr(broken, name), strict=False)) for name in _SUMS}
         summary["violation"] = vars(broken) | by_site
     summary["mean_loss"] = _present(result.mean_loss)
-    summary["comparator"] = result._models._named(best.x) | {
-        "gap": result.comparator_gap,
-        "gap_is_bound": best.certified,
-        "exists": best.exists,
-        "unique": best.unique,
-    }
+    if best.found:
+        summary["comparator"] = result._models._named(best.x) | {
+            "gap": result.comparator_gap,
+            "gap_is_bound": best.certified,
+            "exists": best.exists,
+            "unique": best.unique,
+        }
     variation = result.relative_variation()
     honest = variation[result._measured.honest]
     summary["relative_variation"] = {"mean": honest.mean(), "largest": honest.max()}
@@ -85,6 +91,12 @@ def _add_measures(summary: dict[str, Any], result: Result, sites: Any) -> None:
             mean_loss={name: losses[name][agent] for name in losses if name != "samples"},
             relative_variation=variation[agent],
         )
+
+
+def _test(test: HeldOut, sites: Sequence[str]) -> dict[str, Any]:
+    values = _present(test)
+    by_site = values.keys() & {"site_loss", "site_accuracy"}
+    return values | {name: dict(zip(sites, values[name], strict=False)) for name in by_site}
 
 
 def _present(losses: Any) -> dict[str, Any]:

@@ -95,19 +95,20 @@ class ModelFile:
         return rounds
 
 
-def as_path(path: Any, stream: Stream) -> Floats | None:
+def as_path(path: Any, stream: Stream, dimension: int) -> Floats | None:
     """A comparator for each round, (T, p), from an array, a function of the round or a file."""
     if path is None:
         return None
     if isinstance(path, str | os.PathLike):
-        path = _read_path(os.fspath(path), stream)
+        path = _read_path(os.fspath(path), stream, dimension)
     elif callable(path):
         path = [path(round_) for round_ in range(1, stream.rounds + 1)]
-    return checked_path(path, stream.rounds, stream.dimension)
+    return checked_path(path, stream.rounds, dimension)
 
 
-def _read_path(path: str, stream: Stream) -> Any:
-    coefficients = Coefficients(stream.dimension, stream.description.schema)
+def _read_path(path: str, stream: Stream, dimension: int) -> Any:
+    schema = stream.description.schema if dimension == stream.dimension else None
+    coefficients = Coefficients(dimension, schema)
     file = ModelFile(path, coefficients, ["round"])
     if absent := [name for k, name in enumerate(coefficients.names) if k not in file.given]:
         raise InputError(

@@ -28,6 +28,7 @@ DENSE_FEATURES = 2_000
 SPARSE_FEATURES = 500
 
 _NO_SAMPLES = "No sample was scored, so the best model in hindsight is just the starting point."
+_NOT_FOUND = "was not found"
 _REMEDY = "Bound the model (--domain ball:radius=10), or add an L2 term to the loss (l2=0.01)."
 
 
@@ -51,6 +52,11 @@ class Comparator:
     @property
     def found(self) -> bool:
         return not self.failure
+
+    @property
+    def failures(self) -> list[str]:
+        """The notes that say why a regret is missing."""
+        return [note for note in self.notes if _NOT_FOUND in note]
 
     @property
     def model(self) -> Floats:
@@ -98,7 +104,7 @@ def with_each_rounds_least(
             if not own.found:
                 least[t:] = np.nan
                 note = (
-                    f"The minimiser of round {t + 1:,} was not found: {own.failure}. So no dynamic "
+                    f"The minimiser of round {t + 1:,} {_NOT_FOUND}: {own.failure}. So no dynamic "
                     f"regret is reported. {_REMEDY}"
                 )
                 return dataclasses.replace(best, by_round=least, notes=(*best.notes, note))
@@ -175,7 +181,7 @@ def _with_exact_zeros(found: Solution, rows: Rows, domain: Domain) -> Solution:
 def _notes_on(found: Solution, samples: int) -> tuple[str, ...]:
     if found.failure:
         remedy = f" {_REMEDY}" * (found.failure in (proof.STALLED, proof.UNBOUNDED))
-        cause = f"The best fixed model was not found: {found.failure}."
+        cause = f"The best fixed model {_NOT_FOUND}: {found.failure}."
         return (f"{cause} So no regret is reported against it.{remedy}",)
     notes = []
     if not found.exists:
