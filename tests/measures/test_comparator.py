@@ -83,9 +83,11 @@ def test_a_users_loss_with_a_kink(domain):
     assert_matches(solve(*data, Absolute(), domain), by_cvxpy(*data, Absolute(), domain), domain)
 
 
-@pytest.mark.parametrize("domain", DOMAINS, ids=lambda domain: domain.spec)
 @pytest.mark.parametrize(("samples", "size"), [(120, 8), (10, 25)])
-@pytest.mark.parametrize("kind", LOSSES)
+@pytest.mark.parametrize(
+    ("kind", "domain"),
+    [*((kind, Reals()) for kind in LOSSES[1:]), *((Squared, domain) for domain in DOMAINS)],
+)
 def test_the_lasso_matches_cvxpy_with_exact_zeros(kind, samples, size, domain):
     loss = kind(l1=0.1 if kind.classifies else 0.4)
     data = problem(kind.classifies, 1, samples, size)

@@ -21,6 +21,7 @@ from saddlenet._session.problem import Problem
 from saddlenet._session.result import Result
 from saddlenet._session.simulation import OnPredictions, Simulation
 from saddlenet._streams.adversaries import AdversaryStream
+from saddlenet._streams.base import CHUNK_NUMBERS
 from saddlenet._tasks.base import Batch, Played
 from saddlenet._tasks.learning import Learning
 
@@ -87,7 +88,10 @@ class Session(Simulation[Batch]):
         self.correct = np.zeros(2)  # scored samples put in the right class, and all of them
 
     def next_stop(self, until: int, every: int | None) -> int:
+        """Sooner for a point of the test curves, or where plays are longer than rows."""
         point = self._held_out.next_point(self.rounds) if self._held_out else until
+        if self.records and (p := self.problem.program.dimension) > self.stream.dimension:
+            point = min(point, self.rounds + max(1, CHUNK_NUMBERS // (self.stream.agents * p)))
         return super().next_stop(min(until, point), every)
 
     def follow(self, batch: Batch, played: Sequence[Played]) -> Floats:

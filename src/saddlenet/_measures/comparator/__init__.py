@@ -19,7 +19,7 @@ from saddlenet._losses import Loss, Objective, Squared
 from saddlenet._measures.comparator import proof
 from saddlenet._measures.comparator.moments import SquaredTotal, gather_moments
 from saddlenet._measures.comparator.proof import Solution
-from saddlenet._measures.comparator.quadratic import Averages, project
+from saddlenet._measures.comparator.quadratic import Averages, project, prox
 from saddlenet._measures.comparator.rows import Pool, Rows
 from saddlenet._streams.base import Stream
 
@@ -169,11 +169,11 @@ def _solve(rows: Rows, domain: Domain, guess: Floats | None) -> Comparator:
 def _with_exact_zeros(found: Solution, rows: Rows, domain: Domain) -> Solution:
     """A step that stops short leaves crumbs where the L1 term has zeros."""
     crumbs = (rows.lasso > 0) & (np.abs(found.x) < 1e-5 * max(np.abs(found.x).max(), 1e-3))
-    x = np.where(crumbs, 0.0, found.x)
-    if np.array_equal(x, found.x) or np.linalg.norm(project(domain, x) - x) > 1e-12:
+    if not found.x[crumbs].any():
         return found
+    x = np.where(crumbs, 0.0, prox(domain, found.x, crumbs * max(np.abs(found.x).max(), 1.0)))
     rise = float(rows.totals(x)[0]) - found.total
-    if not rise <= found.gap:
+    if not rise <= found.gap or np.linalg.norm(project(domain, x) - x) > 1e-9:
         return found
     return found._replace(x=x, total=found.total + rise, gap=max(found.gap + rise, 0.0))
 

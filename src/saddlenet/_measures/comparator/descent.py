@@ -23,7 +23,8 @@ from saddlenet._measures.comparator.smoothing import least_value, smoothing_for
 
 _TOLERANCE = 1e-8  # of the total loss
 _WORK = 4e9  # numbers touched over all passes, some ten seconds
-_BUNDLE_UP_TO = 20_000  # entries of a model
+_FIRST_PASSES = 40  # enough for an easy total, and to see one that has no least
+_BUNDLE_UP_TO = 2_000  # entries of a model
 _MOST_TANGENTS = 200
 
 Total = Callable[[Floats], Tangent]
@@ -53,32 +54,35 @@ class Descent:
     @np.errstate(all="ignore")  # a loss may be infinite on a part of X
     def solve(self, guess: Floats | None = None) -> Solution:
         ones = np.ones(self.rows.dimension)
-        starts = [self.best.x, ones / len(ones), ones, -ones]
-        for start in starts if guess is None else [guess, *starts]:
+        guesses = [] if guess is None else [project(self.domain, guess)]
+        for start in [self.best.x, ones / len(ones), ones, -ones, *guesses]:
             if self.tangent(project(self.domain, start)).height < math.inf:
                 break
         else:
             return Solution.failed(self.best.x, math.nan, proof.NOT_FINITE)
         self.start, self.first = self.best.x, self.least
-        self.scales, x = self._scales(), self.best.x
+        self.scales = self._scales()
+        for x in guesses:
+            self.tangent(x)
         for width, descend in self._stages():
-            before = self.least
+            before, origin = self.least, self.best.x
             x = descend(partial(self.tangent, width=width), x if width else self.best.x)
             self.tangent(x)
             self._prove_at(x if width else self.best.x, width)
             stalled = before - self.least <= 1e-14 * self.size and not width
             if self._is_within(proof.TIGHT if stalled else _TOLERANCE) or not self.convex:
                 break
-        if not self._is_within(proof.ACCEPTED) and self._keeps_falling():
-            return Solution.failed(self.best.x, self.least, proof.UNBOUNDED)
-        slow = self.smoothing and self.rows.dimension > 100  # and rounding has done the most of it
-        if self.recent and not self._is_within(proof.ACCEPTED if slow else proof.TIGHT):
-            self._close_in()
+            if not self._is_within(proof.ACCEPTED) and self._keeps_falling(origin):
+                return Solution.failed(self.best.x, self.least, proof.UNBOUNDED)
+        # Where the model is long, each step of the bundle is slow.
+        long = self.rows.dimension > 100
+        if self.recent and not self._is_within(100 * proof.TIGHT if long else proof.TIGHT):
+            self._close_in(100 * proof.TIGHT if long else 10 * _TOLERANCE)
         return self._solution()
 
     @property
     def size(self) -> float:
-        return proof.size_of(self.least, self.first, self.samples)
+        return proof.size_of(self.least, self.first, self.samples, 1e-6)
 
     def _is_within(self, share: float) -> bool:
         return self.least - self.floor.nearby <= share * self.size
@@ -98,13 +102,14 @@ class Descent:
     def _stages(self) -> Iterator[tuple[float, Callable[[Total, Floats], Floats]]]:
         """The width over which to round the kinks, and the method."""
         kinked = self.smoothing is not None and self.smoothing.narrowest > 0
-        widths = [*(self.unit * 0.2 ** np.arange(8 * kinked)), 0.0, 0.0, 0.0]
-        passes, scales = self.passes // (8 if kinked else 3), np.where(self.scales, self.scales, 1)
+        widths = [0.0, *(self.unit * 0.2 ** np.arange(8 * kinked)), 0.0, 0.0, 0.0]
+        scales = np.where(self.scales, self.scales, 1.0)
         for stage, width in enumerate(widths):
+            passes = self.passes // (len(widths) - 1) if stage else _FIRST_PASSES
             if type(self.domain) not in (Reals, Box) or stage == len(widths) - 1:
                 yield width, partial(self._accelerated, passes=passes)
             else:  # the gradients' lengths can mislead, so such scales come second
-                plain = stage == 0 and not isinstance(self.loss, Loss | Softmax)
+                plain = stage < 2 and not isinstance(self.loss, Loss | Softmax)
                 yield (
                     width,
                     partial(self._quasi_newton, passes=passes, scales=scales ** (not plain)),
@@ -187,7 +192,10 @@ class Descent:
         signs = np.array([[1.0], [-1.0]]) if self.loss.l1 else np.ones((1, 1))
         ends = np.sort([signs * scales * box.lower, signs * scales * box.upper], axis=0)
         parts, limits = signs * scales * x, np.maximum(ends, 0.0) if self.loss.l1 else ends
-        wall = self.least + 1e3 * (abs(self.least) + self.size)  # its search cannot take infinity
+        size, wall = (
+            self.size,
+            self.least + 1e3 * (abs(self.first) + self.size),
+        )  # its search cannot take infinity
 
         def model(v: Floats) -> Floats:
             return project(box, signs[:, 0] @ v.reshape(parts.shape) / scales)
@@ -196,10 +204,10 @@ class Descent:
             _, height, slope = total(model(v))
             value = height + np.sum(v.reshape(parts.shape) @ (self.lasso / scales))
             gradient = (signs * slope + self.lasso) / scales
-            return value if value < math.inf else wall, gradient.ravel()
+            return (value if value < math.inf else wall) / size, gradient.ravel() / size
 
         bounds = Bounds(*limits.reshape(2, -1)) if np.isfinite(limits).any() else None
-        options = {"maxfun": passes, "maxiter": passes, "ftol": 1e-15, "gtol": 1e-12}
+        options = {"maxfun": passes, "maxiter": passes, "ftol": 1e-15, "gtol": 0.0}
         start = np.clip(parts, *limits).ravel()
         found = minimize(scaled, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
         return model(found.x)
@@ -227,16 +235,16 @@ class Descent:
                 break
         return here.x
 
-    def _close_in(self) -> None:
+    def _close_in(self, share: float) -> None:
         """A level method: go to the nearest point that may be lower than the best by `depth`."""
         scales = np.where(self.scales, self.scales, 1.0)
         bundle, depth = Bundle(scales, self.lasso), 0.5 * proof.ACCEPTED * self.size
         for tangent in (*self.recent, self.best):
             bundle.add(tangent)
-        for count in range(min(self.passes, 300 + 60 * len(scales), 2500)):
+        for count in range(min(self.passes, 300 + 60 * len(scales), 250_000 // len(scales))):
             x, before = self.best.x, self.least
             depth = min(depth, 0.5 * (self.least - self.floor.nearby))
-            if self._is_within(10 * _TOLERANCE) or depth < 1e-10 * self.size or not self.convex:
+            if self._is_within(share) or depth < 1e-10 * self.size or not self.convex:
                 return
             move, tangents, shares = bundle.nearest(x, self.least - depth)
             radius = float(np.linalg.norm(scales * x)) + self.size / math.sqrt(self.samples)
@@ -251,21 +259,23 @@ class Descent:
             bundle.keep_out(x + move, inside)
             depth *= 2.0 if before - self.least > 0.5 * depth else 1.0
 
-    def _keeps_falling(self) -> bool:
-        x = self.best.x
-        if self.domain.reach(len(x)) < math.inf or self.domain.minimises_linear:
+    def _keeps_falling(self, origin: Floats) -> bool:
+        """Whether it does so on the line from there, a trillion times as far as it has come."""
+        move, least = self.best.x - origin, self.least
+        if self.domain.reach(len(move)) < math.inf or self.domain.minimises_linear:
             return False
-        vast = np.linalg.norm(x) > 1e9 * (1.0 + np.linalg.norm(self.start))
-        before, beyond = self.least, project(self.domain, self.start + 10.0 * (x - self.start))
-        return (
-            bool(vast) or self._with_lasso(self.tangent(beyond)) < before - _TOLERANCE * self.size
-        )
+        for stretch in 10.0 ** np.arange(1, 13):
+            total = self._with_lasso(self.tangent(project(self.domain, origin + stretch * move)))
+            if not total < least - _TOLERANCE * self.size:
+                return False
+            least = total
+        return True
 
     def _solution(self) -> Solution:
         x, least = self.best.x, self.least
         if not self.convex:
             return Solution.failed(x, least, proof.NOT_CONVEX)
-        found = Solution.above(self.floor, x, least, self.size)
+        found = Solution.above(self.floor, x, least, proof.size_of(least, self.first, self.samples))
         if found.failure or type(self.domain) is not Reals:
             return found
         free = self.ridge + self.lasso == 0
@@ -314,6 +324,6 @@ class Bundle:
         pull, shares = matrix[:-1] @ weights, (weights / lengths)[tangent & (weights > 0)]
         used = [s for s, weight in zip(self.sources, weights, strict=True) if s and weight > 0]
         spare = len(weights) - min(_MOST_TANGENTS, 30 + 4 * len(x))
-        for oldest in np.flatnonzero(weights == 0)[: max(spare, 0)][::-1]:
-            del self.planes[oldest], self.sources[oldest]
+        for idlest in np.sort(np.argsort(weights, kind="stable")[: max(spare, 0)])[::-1]:
+            del self.planes[idlest], self.sources[idlest]
         return -pull * (weights @ excess) / (pull @ pull) / self.scales, used, shares / shares.sum()

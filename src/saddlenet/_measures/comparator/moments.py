@@ -170,7 +170,7 @@ class SquaredTotal:
         for _ in range(2):  # the second solve mends the rounding of the first
             step, exact = best_step(inward, self.fit - inward @ x, domain, x)
             x = project(domain, x + step)
-        total, first = map(float, self.totals(np.array([x, np.zeros(len(x))])))
+        total, first = (float(self.totals(point)[0]) for point in (x, np.zeros(len(x))))
         tangent = Tangent(x, total, 2.0 * self.samples * (inward @ x - self.fit) @ inward)
         flattest = 0.0 if self.frame.idle.size else 2.0 / np.sum(self.frame.outward**2)
         nearby = proof.descent_within(x, np.linalg.norm(inward, axis=0), math.sqrt(self.floor))

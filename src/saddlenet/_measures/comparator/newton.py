@@ -182,7 +182,8 @@ class Newton:
         short = shortest(self.frame, best)
         x = short if contains(self.domain, short) and not self.loss.l1 else best
         total = self._total(x)
-        found = Solution.above(self.floor, x, total, proof.size_of(total, first, self.samples))
+        size = proof.size_of(total, first, self.samples) + 1e17 * self.noise
+        found = Solution.above(self.floor, x, total, size)
         if self.receding or found.failure or not twins:
             return found._replace(unique=False, exists=not self.receding)
         return found._replace(unique=self._is_alone(x, hessian if total else 0 * hessian))

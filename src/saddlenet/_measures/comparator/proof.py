@@ -67,9 +67,9 @@ class Solution(NamedTuple):
         return cls(x, total, math.inf, False, False, failure != UNBOUNDED, failure)
 
 
-def size_of(total: float, first: float, samples: int) -> float:
-    """The least total can be 0, so its fall from the first counts too."""
-    return max(abs(total), 1e-3 * abs(first - total)) + 1e-9 * samples
+def size_of(total: float, first: float, samples: int, share: float = 1e-3) -> float:
+    """The least total can be 0, so a share of its fall from the first counts too."""
+    return max(abs(total), share * abs(first - total)) or 1e-9 * samples
 
 
 def floor_under(
@@ -85,11 +85,11 @@ def floor_under(
     """
     x, height, slope = tangent
     length, reach = float(np.linalg.norm(slope) + np.linalg.norm(lasso)), domain.reach(len(x))
-    if not length or not reach:
-        return Floor().raised(height + lasso @ np.abs(x), -math.inf)
     floor, bent = Floor(), ridge > 0
     if not math.isfinite(length + height):
         return floor
+    if not length or not reach:
+        return floor.raised(height + lasso @ np.abs(x), -math.inf)
     if domain.minimises_linear:
         tilted = slope + lasso * np.sign(x)
         corner = domain.linear_minimiser(tilted)
