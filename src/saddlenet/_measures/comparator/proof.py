@@ -14,7 +14,7 @@ import numpy as np
 
 from saddlenet._base.types import Floats
 from saddlenet._domains import Ball, Domain
-from saddlenet._measures.comparator.quadratic import best_step, project, prox
+from saddlenet._measures.comparator.quadratic import SelfSolving, best_step, project, prox
 
 ACCEPTED = 1e-3  # the largest gap, as a share of the total, against which regret is reported
 TIGHT = 1e-6
@@ -95,7 +95,8 @@ def floor_under(
         corner = domain.linear_minimiser(tilted)
         floor = floor.raised(height - slope @ x + tilted @ corner, -math.inf)
     span = reach if math.isfinite(reach) else float(np.linalg.norm(x)) or 1.0
-    for stride in [*(span / length * 100.0 ** np.arange(4)), *(1.0 / ridge[bent][:1])]:
+    strides = [*(span / length * 100.0 ** np.arange(4)), *(1.0 / ridge[bent][:1])]
+    for stride in strides[: 1 if isinstance(domain, SelfSolving) else None]:  # it fails from afar
         # What the proximal map removes is balanced by X and the L1 term. The residual is not.
         end = prox(domain, x - stride * slope, stride * lasso)
         residual = (x - end) / stride
