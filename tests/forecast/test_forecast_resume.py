@@ -156,6 +156,9 @@ def test_lines_added_to_a_file_do_not_undo_a_correction_from_another(hourly):
     assert (found["steps"], found["corrections"]) == (60, 1)
     frame[:0].to_csv("quiet-night.csv", index=False)
     assert summary("resume out quiet-night.csv") == found
+    frame[:1].assign(site="A").to_csv("misspelt.csv", index=False)
+    shutil.copytree("out", "copy")
+    assert "kept apart: 'a' and 'A'" in saddlenet("resume copy misspelt.csv").err
     assert 74 in set(pd.read_csv("out/backtest.csv")["actual"])
     frame.assign(time=frame["time"] + pd.Timedelta("60h")).to_csv("rows.csv", index=False)
     assert summary("resume out")["readings"] == 480  # it was overwritten

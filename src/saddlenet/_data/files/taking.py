@@ -28,6 +28,7 @@ from saddlenet._data.files.sources import TableSource, as_sources
 from saddlenet._data.files.staging import PLACE, Staging
 from saddlenet._data.files.store import Catalogue, FileRead, ReadingStore, Rows
 from saddlenet._data.files.timing import read_times
+from saddlenet._data.rules.cells import warn_of_lookalikes
 from saddlenet._data.rules.clock import CYCLES
 from saddlenet._data.rules.lengths import DAY, Length, zone_of
 from saddlenet._data.rules.schema import Column, Schema
@@ -137,10 +138,14 @@ def _add_rows(store: ReadingStore, pager: Pager) -> None:
     if new:
         catalogue.columns, catalogue.valid = columns, plan.valid
         catalogue.site_columns = staging.options.site
+    known_sites = len(catalogue.sites)
     if staging.wide:
         store.places(staging.wide.columns)
     if not (pager.placement.rounds or new):
-        warn(f"There is no new row in {listed(each.source.name for each in staging.inputs)}.")
+        try:
+            tally.require_usable()
+        except InputError as error:  # a night with no rows must not stop the forecast
+            warn(str(error))
         return
     catalogue.times = _joined(catalogue.times, pager.placement.times)
     places, misdated = store.places(pager.placement.sites), _misdated_lines(pager)
@@ -160,6 +165,8 @@ def _add_rows(store: ReadingStore, pager: Pager) -> None:
         store.add(rows, lines[order] >> 40, several=bool(staging.options.aggregate))
     census = tally.census(Schema(Column(columns[0]), plan.features, valid=plan.valid), new)
     repeats.judge(new)
+    if not new and len(catalogue.sites) > known_sites:
+        warn_of_lookalikes(catalogue.sites, "sites")
     if staging.options.aggregate and (replaced := catalogue.corrections - corrections):
         warn(
             f"For {replaced:,} of the sites' times, a later file's rows replace an earlier one's. "
