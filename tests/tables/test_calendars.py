@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import saddlenet as sn
 from saddlenet import InputError, SaddlenetWarning
+from saddlenet._data.files import reopen_table
 from saddlenet._data.rules.dates import read_date, week_start
 from saddlenet._data.rules.lengths import as_zone, from_wall, to_wall, zone_of
 
@@ -213,3 +214,11 @@ def test_wall_clocks_and_the_zone_of_some_offsets(name):
     assert (from_wall(walls, zone) / 1e6 == [t.replace(fold=0).timestamp() for t in local]).all()
     found = as_zone(zone_of(zip(seconds * 1e6, offsets, strict=True)))
     assert (to_wall(seconds * 1e6, found) == walls).all()
+
+
+def test_a_resumed_run_finds_the_zone_that_its_first_season_did_not_show(load, save):
+    months = MONTHS[1:].tz_localize("Europe/Paris")
+    stream = load(save(table(months[:3])), time="t", every="month")
+    save(table(months))
+    later = reopen_table(stream.description.stored(), 3)
+    assert (later.rounds, later.census.rows_late, later.options.timezone) == (16, 0, "Europe/Paris")

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from saddlenet import InputError, SaddlenetWarning
-from saddlenet._data.files import cleaning, encode_table, paging, predict_table, reopen_table
+from saddlenet._data.files import encode_table, paging, predict_table, reopen_table
 
 
 def line(rows=300):
@@ -75,8 +75,7 @@ def test_aggregate_is_a_group_by(load, contents, how):
 
 @pytest.mark.parametrize("every", ["1d", None])
 def test_absent_steps_are_zeros_from_a_sites_first_row(load, contents, monkeypatch, every):
-    for module in paging, cleaning:
-        monkeypatch.setattr(module, "PAGE_NUMBERS", 60)
+    monkeypatch.setattr(paging, "PAGE_NUMBERS", 60)
     frame = sales().drop(columns="x").assign(day=lambda rows: rows.t.dt.floor("D"))
     options = {"time": "t" if every else "day", "every": every, "timezone": "Europe/Paris"}
     stream = load(frame, site="s", features="none", aggregate="sum", absent="zero", **options)

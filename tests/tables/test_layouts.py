@@ -1,5 +1,7 @@
 """Layouts that publishers use: times across the header, several keys, captions, marks for gaps."""
 
+import unicodedata
+
 import pandas as pd
 import pytest
 
@@ -7,9 +9,10 @@ from saddlenet import InputError, SaddlenetWarning
 from saddlenet._data.files import TableOptions, load_table
 from saddlenet._data.files.database import open_database
 from saddlenet._data.files.loading import as_inputs, stage
+from saddlenet._data.files.network_files.positions import read_positions
 from saddlenet._data.files.sources import as_sources
-from saddlenet._data.rules.cells import CellRules
-from saddlenet._data.rules.line_reader import LineReader
+from saddlenet._data.rules.cells import CellRules, to_text
+from saddlenet._data.rules.layout import LineReader
 
 ACROSS = {
     "months": "shop,2020-01,2020-02,2020-03,Total\na,1,2,3,6\nb,4,,6,10\n",
@@ -134,3 +137,17 @@ def test_a_private_lines_values_never_decide_that_it_is_a_row(load, save, time):
     texts = [line.decode(errors="replace") for line in lines]
     assert all(reader.cells(text) for text in [*texts, texts[0] + '"1', texts[0] + "1\r2"])
     assert not reader.takes_as_head(texts[0], "")
+
+
+def test_positions_with_no_header(save):
+    with pytest.raises(InputError, match=r"has no header.*site,latitude,longitude"):
+        read_positions(save("1,37.36,-121.90\n2,37.25,-121.95\n"), None)
+
+
+def test_a_long_run_of_accents_is_composed_in_pieces(monkeypatch):
+    lengths, normalize = [], unicodedata.normalize
+    monkeypatch.setattr(
+        unicodedata, "normalize", lambda form, t: lengths.append(len(t)) or normalize(form, t)
+    )
+    assert to_text("Ce\u0301" + "\u0301\u0316" * 5000).startswith("Cé")
+    assert max(lengths) < 300

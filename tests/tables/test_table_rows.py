@@ -10,7 +10,7 @@ import pytest
 import saddlenet as sn
 from saddlenet import InputError, SaddlenetWarning
 from saddlenet._base.csv import write_csv
-from saddlenet._data.rules.prediction_log import log_lines
+from saddlenet._data.rules.schema import log_lines
 
 
 def test_skipped_rows_are_counted_by_site_and_reason(load):
@@ -183,7 +183,7 @@ def test_more_than_two_classes_are_for_softmax(load, save, tmp_path):
     assert stream.schema.labels == ("2", "10", "rare")
     with pytest.raises(InputError, match=r"two classes, but column 'y' has 3.*softmax"):
         sn.run(stream, "cycle", loss="logistic")
-    sn.run(stream, "cycle", regret=False, out=tmp_path / "out")
+    sn.save(sn.run(stream, "cycle", regret=False), tmp_path / "out")
     models, new = sn.load(tmp_path / "out"), save("x\n-2.5\n0\n2.5\nNA\n", "n.csv")
     assert models.predict(new, site=0).tolist() == ["10", "2", "rare", None]
     chances = models.predict(new, site=0, probabilities=True)[:3]

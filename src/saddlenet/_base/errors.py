@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import cast
 
+_COMPARED = 200  # characters of a name. Comparing takes quadratic time
+
 
 class InputError(ValueError):
     """The input breaks a rule. The message gives the value, the rule and the remedy.
@@ -50,8 +52,8 @@ def listed(names: Iterable[object], most: int = 20) -> str:
 
 
 def nearest_spelling(name: str, known: Iterable[str]) -> str | None:
-    by_folded = {option.casefold(): option for option in known}
-    close = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    by_folded = {option[:_COMPARED].casefold(): option for option in known}
+    close = difflib.get_close_matches(name[:_COMPARED].casefold(), by_folded, n=1)
     return by_folded[close[0]] if close else None
 
 

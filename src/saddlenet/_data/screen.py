@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from saddlenet._base.storage import Arrays
 from saddlenet._base.types import Floats, Ints
-from saddlenet._data.rules.valid import ValidRange
+from saddlenet._data.rules.cells import ValidRange
 from saddlenet._kernels.compiler.cache import compiled
 
 Bounds = tuple[float | None, float | None]  # of a column's valid readings; None is an open end

@@ -24,9 +24,9 @@ from saddlenet._base.types import Floats
 from saddlenet._data.files.store import Catalogue, ReadingStore, Rows
 from saddlenet._data.files.taking import take_in
 from saddlenet._data.files.timeline import Timeline, steps_at
+from saddlenet._data.rules.cells import ValidRange
 from saddlenet._data.rules.clock import Clock
 from saddlenet._data.rules.schema import plain
-from saddlenet._data.rules.valid import ValidRange
 from saddlenet._forecast.problem import ForecastProblem, Request, Settings
 from saddlenet._runs.folder import PAST, PREDICTIONS, Folder
 from saddlenet._tasks.forecasting.outline import Outline

@@ -26,7 +26,7 @@ from saddlenet._data.files.network_files import as_network, read_weights
 from saddlenet._data.files.store import ReadingStore
 from saddlenet._data.files.taking import take_in
 from saddlenet._data.rules.clock import Clock
-from saddlenet._data.rules.time_parts import DATE
+from saddlenet._data.rules.times import DATE
 from saddlenet._engine.compression import as_compression
 from saddlenet._engine.faults import as_faults
 from saddlenet._engine.program import Program

@@ -19,7 +19,7 @@ from saddlenet._base.storage import (
     under,
     write_atomically,
 )
-from saddlenet._data.rules.prediction_log import log_lines
+from saddlenet._data.rules.schema import log_lines
 from saddlenet._engine.predictor import ClassScores, OwnPredictions
 from saddlenet._networks.links import Numbered
 from saddlenet._personal.predictor import Mixes

@@ -6,7 +6,7 @@ from saddlenet._algorithms import Algorithm
 from saddlenet._algorithms.remedies import for_divergence
 from saddlenet._base.errors import InputError, RunError, require_count
 from saddlenet._base.types import Floats
-from saddlenet._data.files.constraint_files import as_constraints
+from saddlenet._data.files.model_files import as_constraints
 from saddlenet._data.files.network_files import as_network
 from saddlenet._domains import Domain
 from saddlenet._engine.compression import as_compression

@@ -8,8 +8,7 @@ from typing import Any
 from saddlenet._algorithms import Algorithm, as_algorithm
 from saddlenet._algorithms.damped_saddle_point import ConstrainedSaddlePoint
 from saddlenet._base.errors import InputError, require_count
-from saddlenet._data.files.constraint_files import as_constraints, listed_constraints
-from saddlenet._data.files.model_files import as_path
+from saddlenet._data.files.model_files import as_constraints, as_path, listed_constraints
 from saddlenet._data.files.network_files import as_network
 from saddlenet._domains import Domain, as_domain
 from saddlenet._domains.constraints import Constraints

@@ -12,7 +12,7 @@ from saddlenet._algorithms import as_algorithm
 from saddlenet._base.errors import InputError, require_count, warn
 from saddlenet._base.formats import typed
 from saddlenet._base.storage import Arrays, Header, prefixed, under
-from saddlenet._data.files.constraint_files import restored_constraints, stored_constraints
+from saddlenet._data.files.model_files import restored_constraints, stored_constraints
 from saddlenet._data.files.network_files import as_network, read_weights
 from saddlenet._domains import as_domain
 from saddlenet._engine.compression import as_compression

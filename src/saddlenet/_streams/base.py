@@ -187,9 +187,9 @@ class Stream(ABC):
     @staticmethod
     def from_table(source: Any, **options: Any) -> "Stream":
         """Files, or a pandas or Polars frame. The options are those of `saddlenet run`."""
-        from saddlenet._data.files import table_from_keywords
+        from saddlenet._data.files import TableOptions, load_table
 
-        return table_from_keywords(source, **options)
+        return load_table(source, TableOptions.from_json(options))
 
     @staticmethod
     def from_adversary(adversary: Any, *, rounds: int) -> "Stream":

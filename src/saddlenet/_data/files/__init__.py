@@ -1,7 +1,7 @@
 """Users' tables as streams. DuckDB is imported only once a table is read."""
 
 from saddlenet._data.files.census import Census
-from saddlenet._data.files.loading import load_table, reopen_table, table_from_keywords
+from saddlenet._data.files.loading import load_table, reopen_table
 from saddlenet._data.files.options import TableOptions
 from saddlenet._data.files.predicting import Predictions, encode_table, predict_table
 from saddlenet._data.files.reading import read_small_table
@@ -22,5 +22,4 @@ __all__ = [
     "predict_table",
     "read_small_table",
     "reopen_table",
-    "table_from_keywords",
 ]

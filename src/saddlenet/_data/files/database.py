@@ -1,20 +1,28 @@
-"""A private DuckDB database, in a temporary folder that does not outlive the process.
+"""Where a table waits on disk while it is read. Nothing here outlives the process.
 
-It spills to that folder and reaches nothing else. Copies of users' data go there too.
+A private DuckDB `Database` spills to a `scratch_folder`, where the copies of users' data go too,
+and reaches nothing else. An `ArrayFile` holds numbers that need no sorting.
 """
 
+import os
 import signal
 import tempfile
 import threading
+import weakref
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from saddlenet._base.errors import RunError
+from saddlenet._base.types import Array
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 JOINT = "\x1f"  # the unit separator, which joins texts that must come apart again
 THREADS = 2  # each takes its own share of the memory
@@ -51,7 +59,7 @@ class Database:
             }
         )
         self._pool = ThreadPoolExecutor(THREADS)
-        self._cursors: set[Any] = set()  # of the statements under way there
+        self._cursors: set[DuckDBPyConnection] = set()  # of the statements under way there
         self.run("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         if self.rows("FROM duckdb_optimizers() WHERE name = 'type_pushdown'"):
             # It turns a try_cast of a CSV cell into a cast that fails.
@@ -62,12 +70,14 @@ class Database:
         needed = _BASE_MEGABYTES + 3 * max(0, columns - 12) + 32 * (line_bytes >> 20)
         self._allow(needed, self._connection)
 
-    def _allow(self, megabytes: int, connection: Any) -> None:
+    def _allow(self, megabytes: int, connection: "DuckDBPyConnection") -> None:
         if megabytes > self._megabytes:
             self._megabytes = megabytes
             connection.execute(f"SET memory_limit = '{megabytes}MiB'")
 
-    def _execute(self, query: str, parameters: tuple[object, ...], cursor: Any = None) -> Any:
+    def _execute(
+        self, query: str, parameters: tuple[object, ...], cursor: "DuckDBPyConnection | None" = None
+    ) -> "DuckDBPyConnection":
         import duckdb
 
         connection = cursor or self._connection
@@ -85,16 +95,16 @@ class Database:
 
         def insert() -> int:
             try:
-                return int(self._execute(query, (), cursor).fetchone()[0])
+                return int(self._execute(query, (), cursor).fetchall()[0][0])
             finally:
                 self._cursors.remove(cursor)
 
         return self._pool.submit(insert)
 
-    def register(self, name: str, frame: Any) -> None:
+    def register(self, name: str, frame: object) -> None:
         self._connection.register(name, frame)
 
-    def append(self, table: str, *columns: Any) -> None:
+    def append(self, table: str, *columns: Array) -> None:
         self.register("page", {f"c{i}": column for i, column in enumerate(columns)})
         self.run(f"INSERT INTO {table} FROM page")
 
@@ -108,12 +118,12 @@ class Database:
         """The first row, or an empty tuple."""
         return next(iter(self.rows(query, *parameters)), ())
 
-    def columns(self, query: str) -> dict[str, Any]:
+    def columns(self, query: str) -> dict[str, Array]:
         """A result that has no NULL, as NumPy columns."""
         result = self._execute(query, ()).fetchnumpy()
         return {name: np.asarray(values) for name, values in result.items()}
 
-    def pages(self, table: str, columns: str, size: int) -> Iterator[dict[str, Any]]:
+    def pages(self, table: str, columns: str, size: int) -> Iterator[dict[str, Array]]:
         """The rows of a table, in its order, as NumPy columns."""
         (stop,) = self.row(f"SELECT coalesce(max(rowid) + 1, 0) FROM {table}")
         for start in range(0, stop, size):
@@ -170,3 +180,43 @@ def scratch_folder() -> Iterator[Path]:
     finally:
         if received:
             signal.raise_signal(received[0])
+
+
+class ArrayFile:
+    """The file has no name, so it goes with the process, however that ends."""
+
+    def __init__(self, dtype: DTypeLike, shape: tuple[int, ...] = ()) -> None:
+        self._dtype, self._shape = np.dtype(dtype), shape
+        self._length = 0
+        self._lock = threading.Lock()
+        self._file = tempfile.TemporaryFile(prefix="saddlenet-")  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, place: int) -> Any:
+        return self.read(place, place + 1)[0]
+
+    def append(self, values: Array) -> None:
+        self._file.write(np.ascontiguousarray(values, self._dtype).reshape(-1).view(np.uint8).data)
+        self._file.flush()
+        self._length += len(values)
+
+    def read(self, start: int, stop: int) -> Array:
+        """A copy. Unlike a memory map, reading leaves nothing resident."""
+        values = np.empty((stop - start, *self._shape), self._dtype)
+        space = values.reshape(-1).view(np.uint8).data
+        offset = start * (len(space) // max(1, stop - start))
+        while space:
+            if not (got := self._read_into(space, offset)):
+                raise IndexError(f"rows {start} to {stop} of {self._length}")
+            space, offset = space[got:], offset + got
+        return values
+
+    def _read_into(self, space: memoryview, offset: int) -> int:
+        if hasattr(os, "preadv"):
+            return os.preadv(self._file.fileno(), [space], offset)
+        with self._lock:
+            self._file.seek(offset)
+            return self._file.readinto(space)

@@ -6,18 +6,18 @@ its pairs, which is dealt and ordered like any other.
 
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from saddlenet._base.errors import InputError
 from saddlenet._base.limits import MAX_FEATURES, require_within
-from saddlenet._data.files.array_file import ArrayFile
+from saddlenet._base.types import Array
+from saddlenet._data.files.database import ArrayFile
 from saddlenet._data.files.options import TableOptions
 from saddlenet._data.files.plan import ColumnPlan
 from saddlenet._data.files.reading import TableLayout
 from saddlenet._data.rules.cells import CellRules
-from saddlenet._data.rules.schema import Column, Schema
+from saddlenet._data.rules.schema import Column, Features, Schema
 
 _PAIR = np.dtype([("index", np.int64), ("value", np.float64)])
 _ROW = re.compile(r"[-+.\deE]+(\s+qid:\d+)?((?:\s+\d+:[^\s:]+)*)", re.ASCII)
@@ -64,7 +64,7 @@ class Pairs:
                 out.write(f"{line.split(None, 1)[0]},{len(self._file)},{len(pairs)}\n")
                 self._file.append(pairs)
 
-    def _parse(self, line: str, where: str) -> Any:
+    def _parse(self, line: str, where: str) -> Array:
         match = _ROW.fullmatch(line)
         try:
             numbers = np.array(match[2].replace(":", " ").split(), float) if match else None
@@ -89,7 +89,7 @@ class Pairs:
             self.most_in_a_row = max(self.most_in_a_row, len(pairs))
         return pairs
 
-    def features(self, starts: Any, counts: Any, schema: Schema) -> Any:
+    def features(self, starts: Array, counts: Array, schema: Schema) -> Features:
         """Those rows with an intercept. An index that the schema lacks has no weight."""
         from scipy.sparse import csr_array
 

@@ -1,38 +1,45 @@
-"""From users' files to a stream: stage, type, place, warm up, encode."""
+"""From users' files to a stream: stage, type, time, place, warm up, encode.
+
+The warm-up pools the first rounds into each column's mean, scale and categories, which are then
+frozen in the schema. A resumed run takes the same road with the schema that it stored.
+"""
 
 import dataclasses
 import os
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from saddlenet._base.errors import InputError, listed, warn
+from saddlenet._base.storage import Header
+from saddlenet._base.types import Floats
 from saddlenet._data.files import kinds
-from saddlenet._data.files.cleaning import CleanPager
-from saddlenet._data.files.counting import Tally
+from saddlenet._data.files.census import Tally
 from saddlenet._data.files.database import Database, open_database
 from saddlenet._data.files.libsvm import libsvm_plan
 from saddlenet._data.files.manifest import Manifest, TableInput
 from saddlenet._data.files.options import TableOptions
+from saddlenet._data.files.paging import CleanPager, Pager
 from saddlenet._data.files.placing import cutoff_at, place_rows
-from saddlenet._data.files.plan import ColumnPlan, plan_from_header, plan_from_schema
+from saddlenet._data.files.plan import (
+    ColumnPlan,
+    plan_from_header,
+    plan_from_schema,
+    require_narrow,
+)
 from saddlenet._data.files.sources import RELEASE, TableSource, as_sources
 from saddlenet._data.files.staging import Staging
 from saddlenet._data.files.stream import Spool, TableStream
 from saddlenet._data.files.timing import read_steps
-from saddlenet._data.files.warmup import warm_up, warmup_rounds
 from saddlenet._data.rules.cells import as_label, to_text
 from saddlenet._data.rules.schema import Classes, Column, Schema
 from saddlenet._networks.links import TableSites
 
 
-def table_from_keywords(source: Any, **options: Any) -> TableStream:
-    return load_table(source, TableOptions.from_json(options))
-
-
 def load_table(
-    source: Any, options: TableOptions, units: Schema | None = None, whole: bool = False
+    source: object, options: TableOptions, units: Schema | None = None, whole: bool = False
 ) -> TableStream:
     """`source` is a path, a list of paths, or a pandas or Polars frame.
 
@@ -47,7 +54,7 @@ def load_table(
         classes = units.classes if units else None
         if options.classify and not units and (labels := kinds.target_labels(staging)):
             classes = kinds.choose_classes(labels, options, str(staging.plan.target))
-        placement = place_rows(staging, times, classes, (), public)
+        placement = place_rows(staging, times, classes)
         warmup = (
             placement.rounds if whole else warmup_rounds(CleanPager(staging, placement, classes))
         )
@@ -55,7 +62,7 @@ def load_table(
         return _encode(pager, warm_up(pager, warmup, units), (), new=True)
 
 
-def bare_schema(source: Any, options: TableOptions) -> tuple[Schema, frozenset[str]]:
+def bare_schema(source: object, options: TableOptions) -> tuple[Schema, frozenset[str]]:
     """A table's columns, and those of them that hold text.
 
     Of its values, only their kinds and the decimal mark are used. Nothing is scaled, and the
@@ -71,9 +78,7 @@ def bare_schema(source: Any, options: TableOptions) -> tuple[Schema, frozenset[s
     return Schema(*columns, rules=rules, valid=plan.valid, wide=options.wide), text
 
 
-def reopen_table(
-    manifest: Mapping[str, Any], rounds_done: int, new_sources: Any = ()
-) -> TableStream:
+def reopen_table(manifest: Header, rounds_done: int, new_sources: object = ()) -> TableStream:
     """The stream of `manifest`, with whatever rows have arrived since.
 
     Its first `rounds_done` rounds are as they were. Store its own manifest with later checkpoints.
@@ -85,15 +90,14 @@ def reopen_table(
     schema, cutoffs = stored.schema, stored.cutoffs
     inputs = _with_new_sources(stored, as_sources(new_sources))
     with open_database() as database:
-        blind = schema.public and stored.release == RELEASE
-        staging = stage(database, inputs, stored.options, schema, stored.release, blind)
+        staging = stage(database, inputs, stored.options, schema, stored.release, schema.public)
         kinds.settle_kinds(staging)
-        times = read_steps(staging, settled=True)
+        times = read_steps(staging, settled=stored.release < RELEASE)
         if any(given.ends[-1] > given.ends[-2] for given in staging.inputs):
             cutoffs = (*cutoffs, cutoff_at(staging, rounds_done, cutoffs))
         else:
             staging.inputs = list(stored.inputs)
-        placement = place_rows(staging, times, schema.classes, cutoffs, schema.public)
+        placement = place_rows(staging, times, schema.classes, cutoffs)
         pager = CleanPager(staging, placement, schema.classes, schema.warmup)
         stream = _encode(pager, schema, cutoffs, new=False)
         if len(cutoffs) > len(stored.cutoffs):
@@ -203,3 +207,92 @@ def _warn_of_strangers(staging: Staging, sites: list[str], arrival: int) -> None
         names = {site for series in names for site in staging.wide.sites[int(series)]}
     if strangers := sorted(names - set(sites)):
         warn(f"Skipped the new rows of sites that are not in the run: {listed(strangers, 5)}.")
+
+
+DEFAULT_ROUNDS = 24
+
+
+def warmup_rounds(pager: Pager) -> int:
+    """By default they are counted from the first usable row, since lags can empty those before."""
+    staging, rounds = pager.staging, pager.placement.rounds
+    given = staging.options.warmup or 0 if staging.pairs else staging.options.warmup
+    usable = (page.rows.places["round"][page.reason == 0] for page in pager.samples())
+    if given == 0 or (first := next((int(each[0]) for each in usable if len(each)), None)) is None:
+        return 0
+    if given is None:
+        length = min(DEFAULT_ROUNDS, (rounds - first) // 10)
+        return first + length if length else 0
+    if given >= rounds:
+        raise InputError(
+            f"--warmup is {given:,}, but the table has {rounds:,} rounds, so none would be "
+            "scored. Give a shorter one."
+        )
+    if given <= first:
+        warn(
+            f"The warm-up has no usable row, so nothing is scaled. The first is in round "
+            f"{first + 1:,}: give a longer --warmup."
+        )
+    return given
+
+
+def warm_up(pager: Pager, warmup: int, units: Schema | None = None) -> Schema:
+    """The schema, from the usable rows of the first `warmup` rounds, or from `units`."""
+    staging, plan, classes = pager.staging, pager.plan, pager.classes
+    columns = [*plan.features, Column(str(plan.target))]
+    numeric = [j for j, column in enumerate(columns) if column.categories is None]
+    seen = {j: set[str]() for j in range(len(columns)) if j not in numeric}
+    moments = _Moments(len(numeric))
+    for page in pager.samples() if warmup and not (units or staging.pairs) else ():
+        rounds, cells = page.rows.places["round"], [*page.cells, page.y]
+        if (early := (page.reason == 0) & (rounds < warmup)).any():
+            moments.add(np.stack([cells[j][early] for j in numeric]))
+            for j, categories in seen.items():
+                categories.update(cells[j][early])
+        if rounds[-1] >= warmup:
+            break
+    if staging.pairs:
+        return Schema(columns[-1], (), classes, staging.pairs.indices, warmup=warmup)
+    rules = min((layout.rules for layout in staging.layouts), key=lambda rules: rules.decimal)
+    if units:
+        return dataclasses.replace(units, rules=rules, warmup=warmup)
+    for j, (mean, scale) in zip(numeric, moments.result(), strict=True):
+        if not np.isfinite([mean, scale]).all():
+            raise InputError(
+                f"Column {columns[j].name!r} has numbers too large to square. If they mark "
+                "missing values, name them with --missing, or give a range with --valid."
+            )
+        if j < len(plan.features) or not classes:
+            columns[j] = dataclasses.replace(columns[j], mean=mean, scale=scale)
+    for j, categories in seen.items():
+        stated = columns[j].categories
+        columns[j] = dataclasses.replace(columns[j], categories=stated or tuple(sorted(categories)))
+    schema = Schema(columns[-1], tuple(columns[:-1]), classes, None, rules, warmup)
+    require_narrow(len(schema.columns))
+    if twice := [name for name, count in Counter(schema.columns).items() if count > 1]:
+        raise InputError(f"Two features would both be named {twice[0]!r}. Rename that column.")
+    return dataclasses.replace(schema, valid=plan.valid, wide=staging.options.wide)
+
+
+class _Moments:
+    """Means and standard deviations, from pages of (columns, rows)."""
+
+    def __init__(self, columns: int) -> None:
+        self._count = 0
+        self._origin, self._mean, self._squares = np.zeros((3, columns))
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def add(self, values: Floats) -> None:
+        if not self._count:
+            self._origin = values[:, 0].copy()  # so that a constant column has no variance at all
+        values -= self._origin[:, None]
+        rows, centre = values.shape[1], values.mean(axis=1)
+        shift = centre - self._mean
+        self._squares += ((values - centre[:, None]) ** 2).sum(axis=1)
+        self._squares += shift**2 * (self._count * rows / (self._count + rows))
+        self._count += rows
+        self._mean += shift * (rows / self._count)
+
+    def result(self) -> list[tuple[float, float]]:
+        mean, deviation = self._mean + self._origin, np.sqrt(self._squares / max(1, self._count))
+        scale = np.where(deviation <= 1e-14 * np.abs(mean), 1.0, deviation)  # rounding is none
+        return list(zip(mean.tolist(), scale.tolist(), strict=True))

@@ -1,6 +1,6 @@
 """What a run stores about its table, so that it can read the same rounds again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -61,13 +61,13 @@ class Manifest:
     # and 2 kept wild values, and let a private line's values decide whether it is a row.
     release: int = RELEASE
 
-    def to_json(self, sites: Sequence[str]) -> dict[str, Any]:
+    def to_json(self, sites: Sequence[str]) -> Header:
         needs_frame = any(given.path is None for given in self.inputs)
         values = {"schema": self.schema.to_json(), "sites": sites, "needs_frame": needs_frame}
         return FORMAT.stamped(plain(vars(self) | values))
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> tuple["Manifest", list[str]]:
+    def from_json(cls, stored: Header) -> tuple["Manifest", list[str]]:
         """The manifest and its sites."""
         values = FORMAT.upgraded(stored, _WHERE)
         values.pop("needs_frame", None)

@@ -10,25 +10,13 @@ from typing import Any
 
 from saddlenet._base.errors import InputError, unknown
 from saddlenet._base.limits import MAX_AGENTS, require_within
+from saddlenet._base.storage import Header
 from saddlenet._data.rules.cells import to_text
 from saddlenet._data.rules.lengths import MICROS, Length
 from saddlenet._data.rules.schema import WIDE_TARGET, plain
 
-_LISTS = (
-    "site",
-    "time",
-    "features",
-    "ignore",
-    "categorical",
-    "missing",
-    "not_missing",
-    "lags",
-    "fill",
-    "valid",
-)
 _IN_ORDER = ("columns", "time_parts")  # lists whose items may repeat, or be empty
 _COUNTS = {"agents": 1, "warmup": 0, "seed": 0, "skip_lines": 0}  # with the least value of each
-_SWITCHES = ("site_from_file", "classify", "wide", "across")
 _CHOICES = {"aggregate": ("mean", "sum", "last"), "absent": ("zero",)}
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -135,7 +123,7 @@ class TableOptions:
     def __post_init__(self) -> None:
         for option in dataclasses.fields(self):
             value = getattr(self, option.name)
-            tidy = option.default if value is None else _tidy(option.name, value)
+            tidy = option.default if value is None else _tidy(option.name, value, option.default)
             object.__setattr__(self, option.name, tidy)
         if self.positive is not None or self.negative is not None:
             object.__setattr__(self, "classify", True)
@@ -145,11 +133,6 @@ class TableOptions:
                 object.__setattr__(self, name, getattr(self, name) or default)
         self._check_values()
         self._check_pairs()
-
-    @property
-    def timed(self) -> bool:
-        """Whether the rows have times."""
-        return bool(self.time) or self.across
 
     def _check_values(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -188,7 +171,7 @@ class TableOptions:
         if self.deal != "random" and not self.agents:
             raise InputError(f"--deal {self.deal} needs --agents, the number to deal the rows to.")
         for name in ("every", "timezone", "date_format", "time_parts", "aggregate", "absent"):
-            if getattr(self, name) and not self.timed:
+            if getattr(self, name) and not self.time:
                 raise InputError(f"{_flag(name)} needs --time, the column that holds the times.")
         if self.wide and self.target:
             raise InputError(
@@ -198,7 +181,7 @@ class TableOptions:
         if self.positive is not None and self.positive == self.negative:
             raise InputError(f"--positive and --negative are both {self.positive!r}. Give one.")
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Header:
         return dict(plain(self))
 
     @classmethod
@@ -215,8 +198,8 @@ def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _tidy(name: str, value: Any) -> Any:
-    if name in _LISTS or name in _IN_ORDER:
+def _tidy(name: str, value: Any, default: object) -> object:
+    if default == ():
         if isinstance(value, str):
             value = value.split(",")
         items = value if isinstance(value, Iterable) else [value]
@@ -238,7 +221,7 @@ def _tidy(name: str, value: Any) -> Any:
         return float(value)
     if name == "delimiter":
         return _DELIMITERS.get(str(value).lower(), str(value))
-    return bool(value) if name in _SWITCHES else _spelled(value)
+    return bool(value) if default is False else _spelled(value)
 
 
 def _spelled(value: object) -> str:
@@ -249,7 +232,6 @@ def _spelled(value: object) -> str:
     return str(Length(micros / MICROS[unit], unit))
 
 
-def _as_range(column: object, ends: Any) -> str:
+def _as_range(column: object, ends: object) -> str:
     """From {"TEMP": (-40, 50)}."""
-    paired = isinstance(ends, tuple | list)
-    return f"{column}={'..'.join(map(to_text, ends)) if paired else ends}"
+    return f"{column}={'..'.join(map(to_text, ends)) if isinstance(ends, tuple | list) else ends}"

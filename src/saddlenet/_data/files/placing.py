@@ -58,11 +58,10 @@ def place_rows(
     times: TimeRules,
     classes: Classes | None,
     cutoffs: Sequence[float | None] = (),
-    blind: bool = False,
 ) -> Placement:
     """`cutoffs` holds, for each arrival after the first, the moment up to which it is late.
 
-    If `blind`, rows of one time keep the files' order, so that no value can move another row.
+    Read blind, rows of one time keep the files' order, so that no value can move another row.
     """
     database, options, plan = staging.database, staging.options, staging.plan
     if not times.dated and (feature := next((f for f in plan.features if f.needs_dates), None)):
@@ -75,7 +74,7 @@ def place_rows(
     sites = _list_sites(staging)
     if plan.time:
         rows, order = _timed_rows(staging, cutoffs)
-        order = "instant, file, line" if blind or options.aggregate else order
+        order = "instant, file, line" if staging.blind or options.aggregate else order
     else:
         untimed = "'nan'::DOUBLE AS instant, 'nan'::DOUBLE AS moment"
         rows, order = f"(SELECT *, {untimed} FROM raw WHERE flaw = 0)", "arrival, file, line"
@@ -102,7 +101,7 @@ def place_rows(
     several = f"SELECT 1 FROM placed GROUP BY round{', agent' * (not options.agents)}"
     lagged = any(f.lagged for f in plan.features) and bool(plan.time)
     if (
-        blind
+        staging.blind
         and lagged
         and not options.aggregate
         and database.row(f"{several} HAVING count(*) > 1 LIMIT 1")

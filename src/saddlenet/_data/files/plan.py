@@ -1,4 +1,8 @@
-"""Which columns to read, and as what."""
+"""Which columns to read, and as what.
+
+A new run makes its `ColumnPlan` from the options and the first header, with a `Column` for each
+feature and each of `--lags`. A stored run makes it from its schema.
+"""
 
 import dataclasses
 import re
@@ -9,11 +13,10 @@ from functools import cached_property
 from saddlenet._base.errors import InputError, listed
 from saddlenet._base.limits import MAX_TABLE_FEATURES, require_within
 from saddlenet._data.files.options import TableOptions
-from saddlenet._data.rules.cells import find_column, site_columns, to_text
+from saddlenet._data.rules.cells import ValidRange, find_column, site_columns, to_text
 from saddlenet._data.rules.layout import require_column
 from saddlenet._data.rules.lengths import MONTHS, Length
 from saddlenet._data.rules.schema import WIDE_TARGET, Column, Schema
-from saddlenet._data.rules.valid import ValidRange
 
 _WIDE_HINT = " If each column is one site's readings, give --wide in place of --site and --target."
 

@@ -8,29 +8,28 @@ import dataclasses
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
 
 from saddlenet._base.csv import as_lines
 from saddlenet._base.errors import InputError, listed, unknown, warn
 from saddlenet._base.types import Array, Floats, Ints
-from saddlenet._data.files.cleaning import CleanPager
-from saddlenet._data.files.counting import Tally
+from saddlenet._data.files.census import Tally
 from saddlenet._data.files.database import JOINT, Database, open_database
 from saddlenet._data.files.kinds import settle_kinds
 from saddlenet._data.files.libsvm import libsvm_plan
-from saddlenet._data.files.loading import as_inputs
+from saddlenet._data.files.loading import DEFAULT_ROUNDS, as_inputs
 from saddlenet._data.files.options import TableOptions
+from saddlenet._data.files.paging import CleanPager
 from saddlenet._data.files.placing import place_rows
 from saddlenet._data.files.plan import ColumnPlan, plan_from_schema
 from saddlenet._data.files.sources import as_sources
 from saddlenet._data.files.staging import FLAWS, PLACE, Staging
 from saddlenet._data.files.timing import AGAIN, read_steps
-from saddlenet._data.files.warmup import DEFAULT_ROUNDS
 from saddlenet._data.rules.cells import find_column, to_text
 from saddlenet._data.rules.layout import NOT_ROWS
-from saddlenet._data.rules.schema import Schema
+from saddlenet._data.rules.schema import Features, Schema
 
 _NO_MODEL = "no model for the site"
 _PAGE = 20_000
@@ -117,11 +116,11 @@ def _pager(staging: Staging, schema: Schema) -> CleanPager:
     if not (staging.plan.time and staging.plan.needs_time):
         staging.plan = dataclasses.replace(staging.plan, time=())
         staging.options = dataclasses.replace(staging.options, aggregate=None, absent=None)
-    placement = place_rows(staging, read_steps(staging, settled=True), None)
+    placement = place_rows(staging, read_steps(staging, settled=False), None)
     return CleanPager(staging, placement, schema.classes, DEFAULT_ROUNDS, schema)
 
 
-def encode_table(schema: Schema, options: TableOptions, source: object) -> tuple[Any, Floats]:
+def encode_table(schema: Schema, options: TableOptions, source: object) -> tuple[Features, Floats]:
     """The usable rows' features, dense or sparse, and their targets, as agents learn from them."""
     with open_database() as database:
         pager = _pager(_open(database, schema, options, source, answered=True), schema)
@@ -147,7 +146,7 @@ def predict_table(
     schema: Schema,
     options: TableOptions,
     models: Sequence[str],
-    predict: Callable[[Any, Ints], Floats],
+    predict: Callable[[Features, Ints], Floats],
     source: object,
     site: str | None = None,
 ) -> Predictions:
@@ -176,7 +175,7 @@ def _predict(
     staging: Staging,
     schema: Schema,
     models: Sequence[str],
-    predict: Callable[[Any, Ints], Floats],
+    predict: Callable[[Features, Ints], Floats],
     site: str | None,
 ) -> Predictions:
     timed, pager = bool(staging.plan.time), _pager(staging, schema)

@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 
 from saddlenet._base.errors import listed, warn
 from saddlenet._base.types import Floats, Ints
-from saddlenet._data.files import counting
-from saddlenet._data.files.census import Census, SiteCount
+from saddlenet._data.files.census import Census, SiteCount, Tally
 from saddlenet._data.files.database import open_database
 from saddlenet._data.files.loading import as_inputs, stage
 from saddlenet._data.files.options import TableOptions
@@ -202,7 +201,7 @@ def survey(source: Any, options: TableOptions, forecast: bool = False) -> Survey
         pager, rounds, rows = Pager(staging, placement), placement.rounds, 0
         store = ReadingStore(Catalogue(sites=placement.sites, times=placement.times))
         if options.time and not rounds:
-            counting.Tally(pager).require_usable()
+            Tally(pager).require_usable()
         for page in pager.rows():
             instants, agents = page.places["instant"], page.places["agent"].astype(np.int64)
             rows += len(agents)

@@ -67,7 +67,7 @@ class TableSource:
         return self.typed or self.suffix in _WORKBOOKS
 
 
-def as_sources(source: Any) -> list[TableSource]:
+def as_sources(source: object) -> list[TableSource]:
     items = source if isinstance(source, list | tuple | Iterator) else [source]
     sources = []
     for item in items:

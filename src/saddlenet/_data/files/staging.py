@@ -17,7 +17,6 @@ import numpy as np
 from saddlenet._base.errors import InputError, warn
 from saddlenet._base.types import Ints
 from saddlenet._data.files import cell_sql, libsvm
-from saddlenet._data.files.across import Across, across_hint, is_time
 from saddlenet._data.files.database import JOINT, THREADS, Database, among, literal
 from saddlenet._data.files.manifest import TableInput
 from saddlenet._data.files.options import TableOptions
@@ -30,7 +29,7 @@ from saddlenet._data.files.reading import (
     require_fitting,
 )
 from saddlenet._data.files.sources import RELEASE, Copied, TableSource, copy_as_text, digest
-from saddlenet._data.files.wide import WideCells
+from saddlenet._data.files.wide import Across, WideCells, across_hint, is_time
 from saddlenet._data.rules.cells import SITE_JOINT, cell_of, find_column, is_number, to_text
 from saddlenet._data.rules.layout import (
     BLANK,
@@ -45,6 +44,7 @@ from saddlenet._data.rules.layout import (
     TOTAL,
     require_column,
 )
+from saddlenet._data.rules.lengths import fixed_zone
 from saddlenet._data.rules.times import TimeRules
 
 FLAWS = ("", *NOT_ROWS, TOO_FEW, TOO_MANY, NO_SITE, NO_TIME, LATE)
@@ -73,6 +73,7 @@ class Staging:
     ) -> None:
         self.database, self.options, self.release, self.blind = database, options, release, blind
         self._names, self._make_plan = names, make_plan
+        self._by_count = blind and release == RELEASE
         self.inputs: list[TableInput] = []
         self.layouts: list[TableLayout] = []
         self.header: list[str] = []  # that the plan was made from
@@ -116,9 +117,11 @@ class Staging:
             require_fitting(layout, self.options, source.name)
             query, above = self._prepare(given, copy, layout, copied)
         except InputError as error:
-            if hint := ("" if self.across else across_hint(layout.header)) or layout.stacked_hint():
+            if not self.across and (
+                hint := across_hint(layout.header)
+            ):  # in place of other remedies
                 raise InputError(f"{str(error).split('. ')[0].rstrip('.')}. {hint}") from None
-            raise
+            raise InputError(f"{error} {layout.stacked_hint()}".rstrip()) from None
         self.database.make_room(len(self.plan.values), copied.longest)
         inserted = self.database.start_insert(query)
         self.inputs.append(given)
@@ -144,7 +147,7 @@ class Staging:
     def _copy(self, source: TableSource, copy: Path) -> Copied:
         index = ["index"] * (source.typed and self.options.across and not self.options.site)
         names = [*self._names, *index]
-        return copy_as_text(source, self.options, copy, names, self.release, self.blind)
+        return copy_as_text(source, self.options, copy, names, self.release, self._by_count)
 
     def _prepare(
         self, given: TableInput, copy: Path, layout: TableLayout, copied: Copied
@@ -174,7 +177,7 @@ class Staging:
         self.plan = self._make_plan(None if sparse else layout.header, name, categories)
         self.pairs = libsvm.Pairs() if sparse else None
         if self.options.wide:
-            self.wide = WideCells(self.plan, self.options.ignore, self.blind)
+            self.wide = WideCells(self.plan, self.options.ignore, self._by_count)
         values = "".join(f", n{i} DOUBLE, t{i} TEXT" for i in self.plan.values.values())
         self.database.run(
             "CREATE TABLE raw (file INT, line BIGINT, arrival INT, flaw TINYINT, site TEXT, "
@@ -182,12 +185,16 @@ class Staging:
         )
 
     def settled(self, times: TimeRules) -> TableOptions:
-        """The options, with all that was found out, so that later rows are read alike."""
+        """The options, with all that was found out, so that later rows are read alike.
+
+        One offset is no zone yet: the rows of another season may show which it is.
+        """
+        provisional = times.marks and fixed_zone(times.timezone)
         return dataclasses.replace(
             self.options,
             date_format=times.date_format or None,
             time_parts=times.parts,
-            timezone=times.timezone or None,
+            timezone=None if provisional else times.timezone or None,
         )
 
     def rows_of(self, files: Ints, lines: Ints) -> Ints:
@@ -262,7 +269,7 @@ class Staging:
         parsed, width = [], len(layout.header)
         for column, i in plan.values.items():
             cell = f"c{place[column]}"
-            if self.blind:  # a row that is too long keeps its round, but has no values
+            if self._by_count:  # a row that is too long keeps its round, but has no values
                 cell = f"(CASE WHEN {_blank(width, width)} THEN {cell} END)"
             parsed.append(f"{cell_sql.parse(cell, rules)} AS v{i}")
             fields.append(f"{cell_sql.number(f'v{i}', rules)} AS n{i}")
@@ -290,7 +297,7 @@ class Staging:
         tests = {}
         if not source.typed or self.wide or self.across:
             lone = f"line <= {layout.below} OR {'c1 IS NULL' if width > 1 else 'false'}"
-            if self.blind:
+            if self._by_count:
                 tests = {BLANK: f"{width} > 1 AND c1 IS NULL AND trim(c0) = ''", NO_ROW: lone}
             else:
                 padded = f"{_blank(1, width)} AND NOT regexp_matches(c0, '^ *[-+.0-9]')"
@@ -299,13 +306,13 @@ class Staging:
                     BLANK: _blank(0, width),
                     NO_ROW: lone if sited else f"{lone} OR ({padded})",
                 }
-            telling = [place[name] for name in plan.time] if self.blind else [*place.values()]
+            telling = [place[name] for name in plan.time] if self._by_count else [*place.values()]
             titles = (f"trim(c{i}) = {literal(layout.header[i])}" for i in telling[:8])
-            if len(telling) > (not self.blind) and layout.header_row:
+            if len(telling) > (not self._by_count) and layout.header_row:
                 tests[REPEATED_HEADER] = " AND ".join(titles)
             if keys := [place[name] for name in (plan.target, *plan.site, *plan.time) if name]:
                 tests[TOO_FEW] = f"c{max(keys)} IS NULL"
-            if not self.blind:
+            if not self._by_count:
                 tests[TOO_MANY] = f"NOT {_blank(width, width)}"
         if plan.site and plan.needs_site:  # NA may be Namibia
             tests[NO_SITE] = among(site, [SITE_JOINT * (len(plan.site) - 1), *layout.rules.missing])

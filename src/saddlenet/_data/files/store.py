@@ -21,9 +21,9 @@ from numpy.typing import NDArray
 from saddlenet._base.errors import InputError
 from saddlenet._base.storage import write_atomically
 from saddlenet._base.types import Floats, Ints
-from saddlenet._data.files.array_file import ArrayFile
+from saddlenet._data.files.database import ArrayFile
+from saddlenet._data.rules.cells import ValidRange
 from saddlenet._data.rules.times import TimeRules
-from saddlenet._data.rules.valid import ValidRange
 
 BLOCK_NUMBERS = 2**18
 BLOCK_FILE = re.compile(r"(\.partial-)?[0-9a-f]{16}\.block")

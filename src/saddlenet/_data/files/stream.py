@@ -10,20 +10,20 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from saddlenet._base.errors import InputError, listed
-from saddlenet._base.types import Floats, Ints
-from saddlenet._data.files.array_file import ArrayFile
+from saddlenet._base.storage import Header
+from saddlenet._base.types import Array, Floats, Ints
 from saddlenet._data.files.census import Census
+from saddlenet._data.files.database import ArrayFile
 from saddlenet._data.files.manifest import Manifest
 from saddlenet._data.files.sources import TableSource
 from saddlenet._data.rules.clock import Clock
-from saddlenet._data.rules.schema import Schema
+from saddlenet._data.rules.schema import Features, Schema
 from saddlenet._data.rules.times import TimeRules
-from saddlenet._losses import as_loss
+from saddlenet._losses import Objective, as_loss
 from saddlenet._streams.base import CHUNK_NUMBERS, Description, Stream
 from saddlenet._streams.chunk import Chunk
 
@@ -42,7 +42,7 @@ class Spool:
         self._row_starts.append(np.zeros(1))
         self.largest_target = 0.0
 
-    def append(self, places: dict[str, Any], features: Any) -> None:
+    def append(self, places: dict[str, Array], features: Features) -> None:
         """`places` are the rows' columns: those of ORIGIN, `round` and `agent`."""
         targets = self._schema.scaled_target(places["y"])
         self.largest_target = max(self.largest_target, float(np.abs(targets).max()))
@@ -53,7 +53,7 @@ class Spool:
         self.agents.append(places["agent"])
         self.targets.append(targets)
         self.origins.append(origins)
-        if self._schema.sparse:
+        if not isinstance(features, np.ndarray):
             self._row_starts.append(features.indptr[1:].astype(np.int64) + len(self._values))
             self._indices.append(features.indices)
             features = features.data
@@ -69,7 +69,7 @@ class Spool:
             return bisect_right(self._row_starts, self._row_starts[row] + numbers) - 1
         return row + numbers // self._schema.dimension
 
-    def features(self, start: int, stop: int) -> Any:
+    def features(self, start: int, stop: int) -> Features:
         if not self._schema.sparse:
             return self._values.read(start, stop)
         from scipy.sparse import csr_array
@@ -110,11 +110,11 @@ class TableDescription(Description):
             f"forecast --ahead {steps}."
         )
 
-    def site_rows(self) -> dict[str, dict[str, Any]]:
+    def site_rows(self) -> dict[str, Header]:
         counts = self._census.sites.items()
         return {site: {"rows_used": n.used, "skipped": n.skipped} for site, n in counts}
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> Header:
         return self._manifest.to_json(list(self._census.sites))
 
 
@@ -181,7 +181,7 @@ class TableStream(Stream):
         stream.loss = as_loss("softmax")
         return stream, len(named.names)
 
-    def require_classes(self, loss: Any) -> None:
+    def require_classes(self, loss: Objective) -> None:
         if (classes := self.schema.classes) and classes.names:
             raise InputError(
                 f"The {loss.name} loss needs two classes, but column {self.schema.target.name!r} "
@@ -233,7 +233,7 @@ class TableStream(Stream):
     def description(self) -> TableDescription:
         return TableDescription(self._manifest, self.census, self.clock)
 
-    def logged_rows(self, sites: Sequence[str], rounds: int) -> Iterator[dict[str, Any]]:
+    def logged_rows(self, sites: Sequence[str], rounds: int) -> Iterator[dict[str, Array]]:
         start, spool, schema = 0, self._spool, self.schema
         sources = [given.source for given in self._manifest.inputs]
         files = np.array([source.path and Path(source.name).name for source in sources], object)

@@ -17,7 +17,8 @@ import numpy as np
 
 from saddlenet._base.errors import InputError, listed, warn
 from saddlenet._base.types import Ints
-from saddlenet._data.files import counting, kinds
+from saddlenet._data.files import kinds
+from saddlenet._data.files.census import Tally
 from saddlenet._data.files.database import open_database
 from saddlenet._data.files.loading import as_inputs, stage
 from saddlenet._data.files.manifest import TableInput
@@ -133,7 +134,7 @@ def _drop_lines_read(staging: Staging) -> None:
 
 def _add_rows(store: ReadingStore, pager: Pager) -> None:
     catalogue, staging, plan = store.catalogue, pager.staging, pager.plan
-    new, tally, repeats = not catalogue.columns, counting.Tally(pager), _Repeats(pager)
+    new, tally, repeats = not catalogue.columns, Tally(pager), _Repeats(pager)
     columns = [str(plan.target), *(feature.name for feature in plan.features)]
     if new:
         catalogue.columns, catalogue.valid = columns, plan.valid

@@ -14,7 +14,7 @@ import numpy as np
 
 from saddlenet._base.errors import InputError, listed, warn
 from saddlenet._base.types import Floats, Ints
-from saddlenet._data.files.array_file import ArrayFile
+from saddlenet._data.files.database import ArrayFile
 from saddlenet._data.files.store import ReadingStore
 from saddlenet._data.rules.clock import ALWAYS, Clock, OpenWeek
 from saddlenet._data.rules.lengths import DAY, HOUR, Length, to_wall

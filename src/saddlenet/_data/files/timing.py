@@ -17,16 +17,16 @@ from saddlenet._data.rules.cells import is_number
 from saddlenet._data.rules.dates import SHORT_DATE, date_order
 from saddlenet._data.rules.forms import with_form
 from saddlenet._data.rules.lengths import DAY, HOUR, Length, zone_of
-from saddlenet._data.rules.time_parts import (
+from saddlenet._data.rules.times import (
     CALENDAR,
     DATE,
     NUMBER,
+    TimeRules,
     given_parts,
     part_length,
     parts_of,
     require_largest_first,
 )
-from saddlenet._data.rules.times import TimeRules
 
 _SAMPLE = 2000
 _PAGE = 100_000

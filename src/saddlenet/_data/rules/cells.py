@@ -1,10 +1,13 @@
-"""What one cell means. `cell_sql` states the same rules in SQL, and a test holds them together."""
+"""What one cell means: a name, a number or a missing value, and whether `--valid` admits it.
+
+`cell_sql` states the `CellRules` in SQL, and a test holds the two together.
+"""
 
 import math
 import numbers
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -12,7 +15,7 @@ from typing import Literal
 import numpy as np
 
 from saddlenet._base.errors import InputError, listed, unknown, warn
-from saddlenet._base.types import Floats
+from saddlenet._base.types import Array, Floats
 
 SITE_JOINT = "/"  # between the cells that name a site together
 SPACES = " \u00a0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
@@ -184,3 +187,63 @@ def _float(text: str) -> float | None:
         return float(text) if text.isascii() else None
     except ValueError:
         return None
+
+
+@dataclass(frozen=True)
+class ValidRange:
+    """Both ends are valid. An end that is None is open."""
+
+    column: str
+    low: float | None = None
+    high: float | None = None
+    site: str = ""  # in a wide table, the one site that it holds for
+
+    @classmethod
+    def parse(cls, text: str) -> "ValidRange":
+        """With no column, it is the target's."""
+        column, _, ends = text.rpartition("=")
+        cells = [cell.strip() for cell in re.split(r"\.\.(?!\.)", ends)]
+        numbers = [CellRules().parse(cell) for cell in cells]
+        if len(cells) == 2 and any(cells) and numbers.count(None) == cells.count(""):
+            low, high = (None if n is None or math.isinf(n) else n for n in numbers)
+            if (-math.inf if low is None else low) <= (math.inf if high is None else high):
+                return cls(column.strip(), low, high)
+        raise InputError(
+            f"--valid has {text!r}. Write COLUMN=LOW..HIGH with the lower end first, as in "
+            "TEMP=-40..50, or leave one end open, as in load=0.."
+        )
+
+    @property
+    def reason(self) -> str:
+        """Why a row outside it is skipped."""
+        return f"{self.column} outside its valid range"
+
+
+def blank_invalid(
+    ranges: Sequence[ValidRange],
+    values: dict[str, Array],
+    learned: Collection[str],
+    at_site: Callable[[str], Array | bool],
+) -> list[Array]:
+    """For each range, which rows are outside it. Those values become missing, so no lag has them.
+
+    A column that is not `learned` from is a mark of quality, and takes its whole row with it.
+    """
+    outside = []
+    for valid in ranges:
+        low, high = (math.nan if end is None else end for end in (valid.low, valid.high))
+        rows = (values[valid.column] < low) | (values[valid.column] > high)
+        outside.append(rows & at_site(valid.site) if valid.site else rows)
+    for valid, rows in zip(ranges, outside, strict=True):
+        for name in [valid.column] if valid.column in learned else list(values):
+            values[name] = np.where(rows, blank_for(values[name]), values[name])
+    return outside
+
+
+def blank_for(cells: Array) -> str | float:
+    """What stands for a missing value in an array of text, or of numbers."""
+    return "" if cells.dtype == object else math.nan
+
+
+def are_blank(cells: Array) -> Array:
+    return cells == "" if cells.dtype == object else np.isnan(cells)

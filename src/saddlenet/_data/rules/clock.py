@@ -20,8 +20,7 @@ from numpy.typing import NDArray
 from saddlenet._base.errors import InputError
 from saddlenet._base.types import Floats, Ints
 from saddlenet._data.rules.lengths import DAY, HOUR, Length, as_dates, to_wall
-from saddlenet._data.rules.time_parts import DATE, NUMBER
-from saddlenet._data.rules.times import TimeRules
+from saddlenet._data.rules.times import DATE, NUMBER, TimeRules
 
 CYCLES = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
 ALWAYS = ("Mon-Sun",)  # nothing is closed, but rounds follow the zone's wall clock

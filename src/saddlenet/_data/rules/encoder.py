@@ -6,15 +6,17 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from saddlenet._base.errors import InputError
-from saddlenet._base.types import Floats
-from saddlenet._data.rules.cells import cell_of, to_text
+from saddlenet._base.storage import Header
+from saddlenet._base.types import Array, Floats
+from saddlenet._data.rules.cells import blank_invalid, cell_of, to_text
 from saddlenet._data.rules.clock import Clock
 from saddlenet._data.rules.history import History, LookBack, Series
-from saddlenet._data.rules.schema import OTHER_CLASS, Schema
-from saddlenet._data.rules.valid import blank_invalid
+from saddlenet._data.rules.schema import OTHER_CLASS, Column, Schema
 
+Value = float | str | None  # a missing number is NaN, and missing text None
 _MARKS = ""  # the state's key for all but the held columns: their rows' times, and some counts
 _SLACK = 200  # rows that may be late, or be asked about ahead of time
 _LONG_AGO = -1e17  # the time of rows that release 1 held, which kept none
@@ -27,7 +29,7 @@ class RowEncoder:
         self, schema: Schema, state: Mapping[str, Any] | None = None, clock: Clock | None = None
     ) -> None:
         self.schema, self._clock = schema, clock if clock and clock.columns else None
-        self.state: dict[str, Any] = dict(state or {})
+        self.state: Header = dict(state or {})
         self._text = set(schema.needed) - schema.numeric
         self._own = {feature.name for feature in schema.features if not feature.lagged}
         looking = [feature for feature in schema.features if feature.looks_back]
@@ -49,16 +51,16 @@ class RowEncoder:
     def note_time(self, instant: float) -> None:
         self._mark(recent=[*self.recent_times[-1:], instant])
 
-    def _mark(self, **marks: Any) -> None:
+    def _mark(self, **marks: object) -> None:
         self.state = self.state | {_MARKS: self.state.get(_MARKS, {}) | marks}
 
-    def read(self, row: Mapping[str, object], asking: bool = False) -> dict[str, Any]:
+    def read(self, row: Mapping[str, object], asking: bool = False) -> dict[str, Value]:
         """The values of the columns that are used. A missing one is NaN, or None for text.
 
         A question needs no column that is only lagged.
         """
         schema, rules = self.schema, self.schema.rules
-        values: dict[str, Any] = {}
+        values: dict[str, Value] = {}
         for name in schema.needed:
             cell = cell_of(row, name, name in self._own if asking else name != schema.target.name)
             if name in self._text:
@@ -70,7 +72,7 @@ class RowEncoder:
             values |= {n: rules.number(cell, n) for n, cell in named if n.isdecimal()}
         return values
 
-    def only_valid(self, values: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
+    def only_valid(self, values: dict[str, Value]) -> tuple[dict[str, Value], str | None]:
         """Those values with the invalid ones missing, and the reason if there is one."""
         if not (schema := self.schema).valid:
             return values, None
@@ -81,7 +83,7 @@ class RowEncoder:
         return {name: None if v == "" else v for name, v in kept.items()}, next(reasons, None)
 
     def encode(
-        self, values: Mapping[str, Any], instant: float = math.nan, *, remember: bool = True
+        self, values: Mapping[str, Value], instant: float = math.nan, *, remember: bool = True
     ) -> tuple[Floats | None, float, str | None]:
         """The features, the scaled target, and why the row cannot be learned from, if so.
 
@@ -108,7 +110,7 @@ class RowEncoder:
             self._mark(filled=dict(Counter(self.filled) + Counter(carried)))
         return schema.encode([cells[feature] for feature in schema.features], 1)[0], target, reason
 
-    def _target(self, value: Any) -> tuple[float, str | None]:
+    def _target(self, value: Value) -> tuple[float, str | None]:
         schema = self.schema
         if value is None or value != value:
             return math.nan, schema.target.absence
@@ -117,12 +119,14 @@ class RowEncoder:
         target = schema.classes.target(value)
         return target, OTHER_CLASS if math.isnan(target) else None
 
-    def _array(self, name: str, values: list[Any]) -> Any:
+    def _array(self, name: str, values: list[Value]) -> Array:
         if name in self._text:
             return np.array([value if isinstance(value, str) else "" for value in values], object)
         return np.array(values, float)
 
-    def _series(self, instants: Any, answered: Any, values: Mapping[str, list[Any]]) -> Series:
+    def _series(
+        self, instants: ArrayLike, answered: ArrayLike, values: Mapping[str, list[Value]]
+    ) -> Series:
         instants = np.array(instants, float)
         moments = instants.copy()
         if (real := instants > _LONG_AGO).any():
@@ -140,7 +144,7 @@ class RowEncoder:
         values = {n: [None] * (count - len(state.get(n, []))) + state.get(n, []) for n in names}
         return self._series(instants, marks.get("answered", [True] * count), values)
 
-    def _remember(self, values: Mapping[str, Any], instant: float) -> LookBack:
+    def _remember(self, values: Mapping[str, Value], instant: float) -> LookBack:
         answered = (target := values[self.schema.target.name]) is not None and target == target
         row = self._series([instant], [answered], {name: [v] for name, v in values.items()})
         found = self._history.look_back(self._held(), row)
@@ -148,7 +152,7 @@ class RowEncoder:
         self._mark(instants=_plain(found.held.instant), answered=found.held.answered.tolist())
         return found
 
-    def _ask(self, values: Mapping[str, Any], instant: float) -> dict[Any, Any]:
+    def _ask(self, values: Mapping[str, Value], instant: float) -> dict[Column, Array]:
         """Without a time, the question is about the round after the last row."""
         held, clock, ahead = self._held(), self._clock, 1
         answers = held.instant[held.answered & (held.instant > _LONG_AGO)]
@@ -176,7 +180,7 @@ class RowEncoder:
             )
         return cells
 
-    def _indexed(self, values: Mapping[str, Any], indices: range) -> Floats:
+    def _indexed(self, values: Mapping[str, Value], indices: range) -> Floats:
         features = np.zeros(self.schema.dimension)
         features[-1] = 1.0
         for name, value in values.items():
@@ -189,5 +193,5 @@ class RowEncoder:
         return features
 
 
-def _plain(cells: Any) -> list[Any]:
+def _plain(cells: Array) -> list[Value]:
     return [cell if cell == cell else None for cell in cells.tolist()]

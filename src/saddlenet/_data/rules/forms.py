@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 from saddlenet._base.errors import InputError, warn
 from saddlenet._base.types import Floats
 from saddlenet._data.rules.dates import CDC_WEEK, ISO_WEEK, WEEKS
-from saddlenet._data.rules.time_parts import DATE, NUMBER, Cells
-from saddlenet._data.rules.times import SERIAL, UNIX, TimeRules
+from saddlenet._data.rules.times import DATE, NUMBER, SERIAL, UNIX, Cells, TimeRules
 
 _FORMS_OF = {
     r"\d{5}": ("%Y%q",),

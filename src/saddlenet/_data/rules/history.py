@@ -7,14 +7,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from saddlenet._base.types import Floats, Ints
+from saddlenet._base.types import Array, Floats, Ints
+from saddlenet._data.rules.cells import are_blank, blank_for
 from saddlenet._data.rules.lengths import HOUR, Length
 from saddlenet._data.rules.schema import Column
-from saddlenet._data.rules.valid import are_blank, blank_for
 
 
 @dataclass(frozen=True)
@@ -24,29 +23,31 @@ class Series:
     owner: Ints  # whose series each row is in
     instant: Floats
     moment: Floats  # the start of its bin, or else the instant
-    answered: Any  # whether it has a target
-    values: dict[str, Any]
+    answered: Array  # whether it has a target
+    values: dict[str, Array]
 
     def __len__(self) -> int:
         return len(self.owner)
 
-    def take(self, rows: Any) -> "Series":
-        marks = (self.owner, self.instant, self.moment, self.answered)
+    def take(self, rows: Array) -> "Series":
         values = {name: cells[rows] for name, cells in self.values.items()}
-        return Series(*(mark[rows] for mark in marks), values)  # type: ignore[call-arg]
+        times = self.instant[rows], self.moment[rows]
+        return Series(self.owner[rows], *times, self.answered[rows], values)
 
     def then(self, later: "Series") -> "Series":
-        def joined(name: str) -> Any:
-            return np.concatenate([vars(self)[name], vars(later)[name]])
-
-        values = {n: np.concatenate([cells, later.values[n]]) for n, cells in self.values.items()}
-        return Series(*map(joined, ("owner", "instant", "moment", "answered")), values)  # type: ignore[call-arg]
+        return Series(
+            np.append(self.owner, later.owner),
+            np.append(self.instant, later.instant),
+            np.append(self.moment, later.moment),
+            np.append(self.answered, later.answered),
+            {name: np.append(cells, later.values[name]) for name, cells in self.values.items()},
+        )
 
 
 @dataclass(frozen=True)
 class LookBack:
-    cells: dict[Column, Any]  # for each new row
-    filled: dict[Column, Any]  # whether a cell was carried forward
+    cells: dict[Column, Array]  # for each new row
+    filled: dict[Column, Array]  # whether a cell was carried forward
     gaps: Floats  # the time since the site's row before, or NaN
     held: Series  # what later rows will need
 
@@ -72,7 +73,7 @@ class History:
         line, is_new = _Timeline(rows.take(order)), order >= len(rows) - len(new)
         own, back = np.flatnonzero(is_new), np.empty(len(new), np.intp)
         back[order[own] - (len(rows) - len(new))] = np.arange(len(new))
-        cells, filled = dict[Column, Any](), dict[Column, Any]()
+        cells, filled = dict[Column, Array](), dict[Column, Array]()
         for feature in self.features:
             values, carried = self._cells(line, own, feature)
             cells[feature] = values[back]
@@ -81,7 +82,7 @@ class History:
         gaps = np.where(own > line.first[own], since, np.nan)
         return LookBack(cells, filled, gaps[back], line.rows.take(self._still_needed(line)))
 
-    def _cells(self, line: "_Timeline", own: Ints, feature: Column) -> tuple[Any, Any]:
+    def _cells(self, line: "_Timeline", own: Ints, feature: Column) -> tuple[Array, Array]:
         rows, first = line.rows, line.first[own]
         place, wanted, exact = own, rows.moment[own], np.ones(len(own), bool)
         if feature.lag:
@@ -106,12 +107,12 @@ class History:
         cells = np.where(known & (found | carried), values[source], blank_for(values))
         return cells, known & carried & ~found
 
-    def _before(self, moments: Floats, span: Length) -> Any:
+    def _before(self, moments: Floats, span: Length) -> Array:
         """Hours are as they pass. Days, and steps between long bins, follow the wall clock."""
         wall = span.in_days or bool(self.bins and self.bins.bins_by_wall)
-        return span.after(moments, -1, self.zone if wall else UTC)
+        return np.asarray(span.after(moments, -1, self.zone if wall else UTC))
 
-    def _still_needed(self, line: "_Timeline") -> Any:
+    def _still_needed(self, line: "_Timeline") -> Array:
         lengths = [(f.span_length, f.fill_length) for f in self.features]
         reach = max(sum(length.micros for length in pair if length) for pair in lengths)
         more = max((int(fill.size) for _, fill in lengths if fill and not fill.unit), default=0)
@@ -155,10 +156,10 @@ class _Timeline:
         return np.searchsorted(self.moments, self.rows.moment)
 
     @cached_property
-    def _keys(self) -> Any:
+    def _keys(self) -> Array:
         return self.first * len(self.moments) + self.ranks
 
-    def last_row(self, own: Ints, earlier: Floats) -> Any:
+    def last_row(self, own: Ints, earlier: Floats) -> Array:
         """For those rows, the site's last one up to what `earlier` gives for each of `moments`.
 
         Where the site has none, the place is before its first row.

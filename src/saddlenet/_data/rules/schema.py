@@ -1,4 +1,7 @@
-"""What the warm-up freezes: how a row becomes features, and a model becomes the file's units."""
+"""What the warm-up freezes: how a row becomes features, and a model becomes the file's units.
+
+A `Schema` is a target and features, each a `Column`, with the `Classes` where it classifies.
+"""
 
 import dataclasses
 import json
@@ -6,20 +9,25 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
 import numpy as np
 
+from saddlenet._base.csv import as_lines
 from saddlenet._base.formats import Format, typed
+from saddlenet._base.storage import Header
 from saddlenet._base.types import Array, Floats
-from saddlenet._data.rules.cells import CellRules, as_label, to_text
+from saddlenet._data.rules.cells import CellRules, ValidRange, as_label, to_text
 from saddlenet._data.rules.lengths import Length
-from saddlenet._data.rules.valid import ValidRange
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # 2 added lags by time, fill, valid ranges and wide tables; 3, words that are not missing,
 # and more than two classes.
 FORMAT = Format("columns", {2: [], 3: []})
+Features: TypeAlias = "Floats | csr_array"  # a row for each sample
 WIDE_TARGET = "value"
 DENSE_UP_TO = 32  # LIBSVM features; wider rows are sparse
 OTHER_CLASS = "another class"
@@ -159,7 +167,7 @@ class Schema:
         """The classes' names in the order of their targets, or None for a regression."""
         return self.classes.labels if self.classes else None
 
-    def encode(self, values: Sequence[Any], rows: int) -> Floats:
+    def encode(self, values: Sequence[Array], rows: int) -> Floats:
         """Feature rows, from one array of numbers or of text for each of `features`."""
         encoded = np.zeros((rows, self.dimension))
         encoded[:, -1] = 1.0
@@ -178,7 +186,7 @@ class Schema:
     def scaled_target(self, value: Any) -> Any:
         return (value - self.target.mean) / self.target.scale
 
-    def in_file_units(self, x: Floats) -> dict[str, Any]:
+    def in_file_units(self, x: Floats) -> Header:
         """A model's coefficients and intercept, for the columns as they are in the file.
 
         Numbered classes each have their own, under "classes".
@@ -188,7 +196,7 @@ class Schema:
         each = map(self._in_file_units, np.reshape(x, (-1, self.dimension)))
         return {"classes": dict(zip(self.classes.names, each, strict=False))}
 
-    def _in_file_units(self, x: Floats) -> dict[str, Any]:
+    def _in_file_units(self, x: Floats) -> Header:
         weights = np.asarray(x[:-1], dtype=np.float64) * self.target.scale
         intercept = float(x[-1]) * self.target.scale + self.target.mean
         if self.indices is None:
@@ -224,7 +232,7 @@ class Schema:
         chances = zip(self.classes.names, self.probabilities(z).T, strict=True)
         return {"prediction": self.prediction(z)} | {f"p({name})": p for name, p in chances}
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Header:
         """Plain values with no None among them, so that TOML can hold them too."""
         return FORMAT.stamped(plain(dataclasses.asdict(self, dict_factory=_given)))
 
@@ -242,5 +250,17 @@ def plain(value: Any) -> Any:
     return json.loads(json.dumps(msgspec.to_builtins(value, enc_hook=lambda r: [r.start, r.stop])))
 
 
-def _given(items: list[tuple[str, Any]]) -> dict[str, Any]:
+def _given(items: list[tuple[str, object]]) -> Header:
     return {name: value for name, value in items if value is not None}
+
+
+def log_lines(
+    rows: Mapping[str, Sequence[object] | Array], z: Floats, schema: Schema | None, header: bool
+) -> str:
+    """`rows` are columns. After "target" come the predictions, from z = h·x or NaN."""
+    columns = {}
+    for name, column in rows.items():
+        columns[name] = column
+        if name == "target":
+            columns |= schema.outputs(z) if schema else {"prediction": z}
+    return as_lines(columns, header)

@@ -20,7 +20,7 @@ from saddlenet._data.files import Schema, TableOptions, TableStream, read_small_
 from saddlenet._data.files.loading import bare_schema
 from saddlenet._data.files.readings import Survey, load_readings, survey
 from saddlenet._data.rules.clock import Clock
-from saddlenet._data.rules.time_parts import given_parts
+from saddlenet._data.rules.times import given_parts
 from saddlenet._engine.compression import as_compression
 from saddlenet._losses import Objective, Softmax, as_loss
 from saddlenet._privacy import (
@@ -105,7 +105,7 @@ class Flags:
             raise InputError(
                 "Long-term constraints do not run on live agents. Simulate them: `run`."
             )
-        if self.first_time and not self.options.timed:
+        if self.first_time and not self.options.time:
             raise InputError("--first-time needs --time, the column that holds the times.")
         if self.picks:
             self._check_forecast()
@@ -123,7 +123,7 @@ class Flags:
                 )
         if self.personal is False:
             raise InputError("A forecast is always a site's own mix. Leave out --no-personal.")
-        if not self.options.timed:
+        if not self.options.time:
             raise InputError("--ahead needs --time, the column that holds the times.")
 
 

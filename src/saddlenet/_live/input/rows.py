@@ -14,8 +14,14 @@ from saddlenet._base.errors import InputError
 from saddlenet._base.types import Floats
 from saddlenet._data.rules.cells import cell_of, to_text
 from saddlenet._data.rules.encoder import RowEncoder
-from saddlenet._data.rules.layout import NO_TIME, TOTAL
-from saddlenet._data.rules.line_reader import UNREADABLE, LineError, LineReader, libsvm_cells
+from saddlenet._data.rules.layout import (
+    NO_TIME,
+    TOTAL,
+    UNREADABLE,
+    LineError,
+    LineReader,
+    libsvm_cells,
+)
 from saddlenet._data.rules.schema import Schema
 from saddlenet._live.config import Config
 from saddlenet._live.input.lines import Lines

@@ -18,8 +18,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from saddlenet._base.storage import Header, write_atomically
-from saddlenet._data.rules.prediction_log import log_lines
-from saddlenet._data.rules.schema import Schema
+from saddlenet._data.rules.schema import Schema, log_lines
 from saddlenet._live.input.rows import Record
 
 RECENT_ROWS = 100

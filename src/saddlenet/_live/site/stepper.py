@@ -22,7 +22,7 @@ import numpy as np
 from saddlenet._base.errors import InputError
 from saddlenet._base.storage import Arrays, Header, prefixed, under
 from saddlenet._base.types import Floats
-from saddlenet._data.rules.line_reader import UNREADABLE
+from saddlenet._data.rules.layout import UNREADABLE
 from saddlenet._data.rules.schema import Schema
 from saddlenet._data.screen import Screen, bounds_of, without_codes
 from saddlenet._engine.memory import restore_arrays

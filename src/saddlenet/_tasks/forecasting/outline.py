@@ -7,9 +7,9 @@ from typing import Any
 
 from saddlenet._algorithms import Algorithm
 from saddlenet._base.errors import InputError, unknown
+from saddlenet._data.rules.cells import ValidRange
 from saddlenet._data.rules.clock import Clock
 from saddlenet._data.rules.schema import Schema
-from saddlenet._data.rules.valid import ValidRange
 from saddlenet._data.screen import Bounds, bounds_of
 from saddlenet._engine.program import Program, build_program
 from saddlenet._networks import Network

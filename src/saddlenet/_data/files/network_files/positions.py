@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 from saddlenet._base.errors import InputError, listed, warn
 from saddlenet._base.types import Floats
 from saddlenet._data.files.reading import read_small_table
-from saddlenet._data.rules.cells import CellRules
+from saddlenet._data.rules.cells import CellRules, is_number, normalised
 from saddlenet._networks.graphs import with_spellings
 from saddlenet._networks.links import by_number_or_text
 
@@ -109,9 +108,12 @@ def on_a_map(places: Floats) -> Floats:
 
 def _from_file(path: Path, sites: Sequence[str] | None) -> list[tuple[str, Any, str]]:
     header, rows = read_small_table(path)
-    words = [
-        re.findall("[a-z]+", unicodedata.normalize("NFKD", title).casefold()) for title in header
-    ]
+    if sum(map(is_number, header)) >= 2:
+        raise InputError(
+            f"{path} has no header: its first line is {listed(header, 5)}. Add one that names the "
+            "columns in their order, such as site,latitude,longitude."
+        )
+    words = [re.findall("[a-z]+", normalised(title, "NFKD").casefold()) for title in header]
     axes = []
     for axis, spellings in _HEADERS.items():
         fits = [k for k, title in enumerate(words) if set(title) & set(spellings)]

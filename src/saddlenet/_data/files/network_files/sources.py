@@ -1,4 +1,8 @@
-"""Whatever a user calls a network, as a connected `Network` in the order of the sites."""
+"""Whatever a user calls a network, as a connected `Network` in the order of the sites.
+
+It is drawn by a generator, or read from a file or a graph, and is then matched to the sites. Mixing
+weights from a file are matched to its nodes in turn.
+"""
 
 import dataclasses
 import numbers
@@ -16,6 +20,7 @@ from saddlenet._base.types import Floats
 from saddlenet._data.files.network_files.edge_lists import LinkReading, from_frame
 from saddlenet._data.files.network_files.graph_files import read_network
 from saddlenet._data.files.network_files.positions import on_a_map, places_of, read_positions
+from saddlenet._data.files.reading import read_small_table
 from saddlenet._data.rules.cells import to_text
 from saddlenet._networks import changing, graphs
 from saddlenet._networks.generators import GENERATORS, DirectedCycle, Nearest, Topology
@@ -258,3 +263,40 @@ def _note_relays(network: Network, sites: set[str]) -> None:
         raise InputError("The network's largest part holds none of the sites. Link them to it.")
     if relays:
         warn(f"These nodes of the network have no data, and only relay: {listed(relays)}.")
+
+
+COLUMNS = ("site", "neighbour", "weight")
+
+
+def read_weights(path: str, names: Sequence[str]) -> Any:
+    """W, as a sparse matrix. A site with no row for itself keeps what its neighbours leave of 1."""
+    from scipy.sparse import diags_array, dok_array
+
+    header, rows = read_small_table(path)
+    found = [name.casefold().replace("neighbor", "neighbour") for name in header]
+    if not set(COLUMNS) <= set(found):
+        raise InputError(
+            f"{path} has the columns {listed(header, 5)}, but weights need {listed(COLUMNS)}: "
+            "one row for each direction of each link."
+        )
+    if not rows:
+        raise InputError(f"{path} has a header but no weights. Give a row for each link.")
+    numbers = {name: agent for agent, name in enumerate(names)}
+    given: dict[tuple[int, int], float] = {}
+    for row in rows:
+        site, neighbour, weight = (row[found.index(name)] for name in COLUMNS)
+        for name in (site, neighbour):
+            if name not in numbers:
+                raise InputError(f"{path}: {unknown('site', name, names)}")
+        pair, where = (numbers[site], numbers[neighbour]), f"{path}: {site}'s weight on {neighbour}"
+        if pair in given:
+            raise InputError(f"{where} is given twice. Give it once.")
+        try:
+            given[pair] = float(weight.replace(",", "."))  # at most 1, so no comma groups thousands
+        except ValueError:
+            raise InputError(f"{where} is {weight!r}, but it must be a number.") from None
+    matrix = dok_array((len(names), len(names)))
+    for pair, value in given.items():
+        matrix[pair] = value
+    unset = [(agent, agent) not in given for agent in range(len(names))]
+    return matrix.tocsr() + diags_array((1.0 - matrix.sum(axis=1)) * unset)
