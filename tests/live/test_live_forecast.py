@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import saddlenet as sn
+from saddlenet._live.site import past
 from saddlenet._privacy import field
 
 HOURS = np.datetime64("2027-03-01T00:00") + np.arange(400) * np.timedelta64(1, "h")
@@ -109,7 +110,7 @@ def test_a_restated_reading_replaces_and_the_same_row_twice_changes_nothing(site
     assert after == agent.forecast() != before and after[0]["time"] == before[0]["time"]
     counts = agent.status()["rows"]
     assert (counts["learned"], counts["corrections"], counts["repeated"]) == (30, 1, 2)
-    assert counts["skipped"] == {"too late": 2, "missing y": 1, "time too far ahead": 1}
+    assert counts["skipped"] == {"too late": 2, "missing y": 1} and counts["held"] == 1
     assert (agent.status()["rounds"], counts["last_time"]) == (30, f"{HOURS[29]}:00")
     scored = lines(sites.folder / "A/state/backtest.csv", "A")
     restated = [x["actual"] for x in scored if (x["time"], x["ahead"]) == (f"{HOURS[28]}:00", "1")]
@@ -148,8 +149,8 @@ def test_a_late_or_corrected_row_enters_no_second_release(sites, monkeypatch):
     for fed in (rows, rows[:18] + again + rows[18:40] + rows[38:]):
         deploy_alone(sites, "--privacy epsilon=4,first=16")
         counts = taught(sites, fed).status()["rows"]
-    assert (counts["corrections"], len(drawn)) == (2, 2 * 3 * 2) and np.any(drawn[0])
-    np.testing.assert_array_equal(*(np.concatenate(x, None) for x in (drawn[:6], drawn[6:])))
+    assert counts["corrections"] == 2 and np.any(drawn[-1])
+    np.testing.assert_array_equal(*np.split(np.concatenate(drawn, None), 2))
 
 
 def test_after_a_crash_each_forecast_is_in_the_backtest_once(sites):
@@ -237,6 +238,7 @@ def test_each_row_is_followed_by_its_forecasts_in_the_file_and_over_http(sites):
     ("flags", "complaint"),
     [
         (f"{LONG} --seasons 24", "--seasons is for forecasts"),
+        (f"{LONG} --aggregate sum", "are for forecasts"),
         (f"{LONG} --ahead 0", "--ahead has '0'"),
         (f"{LONG} --ahead 1 --loss huber", "--loss has no meaning"),
         (f"{LONG} --ahead 1 --no-personal", "always a site's own mix"),
@@ -248,3 +250,32 @@ def test_what_a_live_forecast_cannot_do_is_refused(sites, flags, complaint):
     write(sites.sample, [row("A", t) for t in range(50)])
     done = saddlenet(f"deploy {sites.sample} {flags} --out {sites.folder / 'out'}")
     assert (done.status, complaint in done.err) == (2, True), done.err
+
+
+def test_a_mistyped_year_within_the_samples_span_moves_nothing(sites):
+    rows = [row("A", t) for t in range(399)]
+    deploy(sites, rows, f"{LONG} {SMALL}", "A")
+    fed = [*rows[:20], rows[20] | {"time": rows[350]["time"]}, *rows[21:30], *rows[90:92]]
+    write(sites.sample, fed)
+    status = sites.run("A")["A"]
+    assert (status["rounds"], status["rows"]["learned"]) == (92, 31)
+    assert status["rows"]["skipped"] == {"time too far ahead": 1}
+
+
+def test_a_correction_does_not_refute_a_row_that_is_held_after_a_gap(sites):
+    deploy_alone(sites)
+    later = [row("A", 200), row("A", 9) | {"y": 74}, row("A", 201), row("A", 202)]
+    with sn.Agent(sites.path("A")) as agent:
+        for each in [row("A", t) for t in range(10)] + later:
+            agent.learn(each)
+        agent.end(), agent.wait(120)
+    counts = agent.status()["rows"]
+    assert (counts["learned"], counts["corrections"], counts["skipped"]) == (13, 1, {})
+
+
+def test_only_so_many_rows_are_kept_for_corrections(sites, monkeypatch):
+    monkeypatch.setattr(past, "MOST_ROWS", 8)
+    deploy_alone(sites, "--every 4h")
+    restated = [row("A", t) | {"y": 74} for t in (3, 30)]
+    counts = taught(sites, [row("A", t) for t in range(40)], restated).status()["rows"]
+    assert (counts["corrections"], counts["skipped"]) == (1, {"too late": 1})

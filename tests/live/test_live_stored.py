@@ -114,3 +114,17 @@ def test_version_2_agents_that_forecast_keep_their_past_and_go_on(sites, no_nois
         for h, scores in expected["ahead"].items():
             assert status["ahead"][h]["forecasts"] == scores["scored"]
             assert status["ahead"][h]["rmse"]["forecast"] < 1.03 * scores["rmse"]["forecast"]
+
+
+@pytest.mark.parametrize("rotated", [False, True])
+def test_a_version_2_forecaster_is_rebuilt_from_its_backtest_or_else_its_lags(sites, rotated):
+    install(sites, "live-forecast", RELEASE_2)
+    if rotated:
+        (sites.folder / "b/state/backtest.csv").unlink()
+    with sn.Agent(sites.path("b")) as agent:
+        first, taken = agent.forecast()[0], agent._site.stepper.task.readings_taken[0, 0]
+    stopped = EXPECTED_2["live-forecast"]["stopped"]["b"]
+    assert first["time"] == "2024-03-04T08:00:00" and 25 < first["forecast"] < 45
+    assert taken == (24 if rotated else stopped["rows"]["learned"] - 1)  # none scored the first
+    for h, scores in agent.status()["ahead"].items():
+        assert scores["forecasts"] == stopped["ahead"][h]["scored"]

@@ -189,6 +189,8 @@ class Config:
         for key, least in (("stale_after", 0), ("absurd_beyond", 1), ("largest_model", 1)):
             if not (value := getattr(self, key)) >= least:
                 raise InputError(f"{key} is {value}, but it must be at least {least}, or inf.")
+        if self.late_within < 0 or self.aggregate not in ("", "mean", "sum", "last"):
+            raise InputError("late_within must be 0 or more, and aggregate mean, sum or last.")
         names = [self.site, *(link.site for link in self.neighbours)]
         if twice := [name for name in names if names.count(name) > 1]:
             raise InputError(f"Two agents have the id {twice[0]!r}. Each site needs its own name.")

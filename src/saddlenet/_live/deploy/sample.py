@@ -109,6 +109,8 @@ class Flags:
             raise InputError("--first-time needs --time, the column that holds the times.")
         if self.picks:
             self._check_forecast()
+        elif self.options.aggregate or self.options.absent:
+            raise InputError("At live agents, --aggregate and --absent are for forecasts: --ahead.")
         require_budget(self.budget, recipe.public_sample)
         if self.budget:
             require_unshared(self.picks.get("share_readings"))

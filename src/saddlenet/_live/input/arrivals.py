@@ -94,12 +94,14 @@ class Arrivals:
         """
         self.dry = False
         for _ in range(_MOST_PASSED):
-            if self.held and self._is_plausible(self.held[0], round_):
+            while self.held and self._is_plausible(self.held[0], round_):
                 self._accept(self.held.pop(0), round_, confirmed=False)
             if self.ready and not (foresight and self._lacks(foresight)):
                 return self.ready[0]
             if (record := self.source.next() or self.posted.next()) is None:
                 self.dry = True
+                while self.held and self._is_in_sample(self.held[0]):
+                    self._accept(self.held.pop(0), round_, confirmed=False)
                 return self.ready[0] if self.ready else None
             if self.repeats.holds(record, self._pace.own.round):
                 if is_milestone(count := self.repeats.count):
@@ -119,7 +121,7 @@ class Arrivals:
         if record.round - round_ > LONGEST_GAP:
             self._skip(record, round_, "If it is right, deploy with a later --first-time.")
             return
-        if record.is_blank:
+        if record.is_blank or (self.held and record.round <= self._pace.own.round):
             self._make_ready(record)
             return
         while self.held and (self.held[-1].round or 0) > record.round + self._pace.leap:
@@ -131,15 +133,21 @@ class Arrivals:
         first = self.held[0].instant
         later = {each.instant for each in self.held[-50:] if each.instant > first}
         if len(later) >= CONFIRMED_BY or len(self.held) >= _MOST_HELD:
-            self._accept(self.held.pop(0), round_, confirmed=True)
-        elif len(self.held) == 1 and is_milestone(self._set_aside + 1):
-            log.info("Holding %s: its time %r is far ahead.", record.place, record.time)
-        self.on_hold(record)
+            oldest = self.held.pop(0)
+            self._accept(oldest, round_, confirmed=not self._is_in_sample(oldest))
+        if not self._is_in_sample(record):
+            if len(self.held) == 1 and is_milestone(self._set_aside + 1):
+                log.info("Holding %s: its time %r is far ahead.", record.place, record.time)
+            self.on_hold(record)
+
+    def _is_in_sample(self, record: Record) -> bool:
+        """Such a time is no surprise, so it is held only while there are rows to contradict it."""
+        return (record.round or 0) <= self._config.sample_rounds + self._pace.leap
 
     def _is_plausible(self, record: Record, round_: int) -> bool:
         pace, clock, at = self._pace, self._config.clock, record.round or 0
         usual = 3 * sorted([0, 0, *self._gaps])[-2]  # one long outage sets no habit
-        if at <= max(round_, pace.own.round, self._config.sample_rounds) + max(pace.leap, usual):
+        if at <= max(round_, pace.own.round) + max(pace.leap, usual):
             return True
         is_now = abs(record.instant - 1e6 * time.time()) <= pace.leap * clock.length.micros
         return is_now or pace.bears_out(at)

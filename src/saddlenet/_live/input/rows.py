@@ -1,4 +1,8 @@
-"""A site's rows, from lines or named cells to samples with their rounds."""
+"""A site's rows, from lines or named cells to samples with their rounds.
+
+A `RowSource` gives `Record`s, which the `Interpreter` reads from a row's cells alone. When a
+record's turn comes, the interpreter encodes it as a `Row`, with the lags of those before it.
+"""
 
 import copy
 import dataclasses
@@ -11,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from saddlenet._base.errors import InputError
+from saddlenet._base.storage import Header
 from saddlenet._base.types import Floats
 from saddlenet._data.rules.cells import cell_of, to_text
 from saddlenet._data.rules.encoder import RowEncoder
@@ -73,13 +78,13 @@ class Record:
         at = f" at {self.time:.60}" if self.time else ""
         return f"line {self.line}" if self.line else f"the row{at}"
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Header:
         row = self.sample
         features = None if row is None or row.features is None else row.features.tolist()
         return vars(self) | {"sample": row and vars(row) | {"features": features}}
 
     @classmethod
-    def from_json(cls, values: Mapping[str, Any]) -> "Record":
+    def from_json(cls, values: Header) -> "Record":
         if row := values["sample"]:
             row = Row(**row | {"features": row["features"] and np.array(row["features"])})
         return cls(**{**values, "sample": row})
@@ -103,10 +108,10 @@ class RowSource:
         """
         return False
 
-    def answer(self, record: Record, prediction: Any) -> None:
+    def answer(self, record: Record, prediction: object) -> None:
         pass
 
-    def position(self) -> dict[str, Any]:
+    def position(self) -> Header:
         """For a checkpoint, after which `saved` is called."""
         return {}
 
@@ -115,7 +120,7 @@ class RowSource:
 
 
 class Interpreter:
-    def __init__(self, config: Config, lags: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, config: Config, lags: Header | None = None) -> None:
         schema, given = Schema.from_json(config.columns), config.input
         if given.decimal not in ("", ".", ","):
             raise InputError(f"input.decimal is {given.decimal!r}, but it must be '.' or ','.")
@@ -149,16 +154,13 @@ class Interpreter:
         if round_ is not None and self.clock.is_closed(instant):
             return Record(line, " ".join(times), instant, reason=CLOSED)
         values, reason = self._values(cells)
-        if self._times.timezone and (
-            self.schema.public or to_text(values[self.schema.target.name])
-        ):
-            self.encoder.note_time(instant)
-        blank = bool(self._outline) and is_missing(values[self.schema.target.name])
-        if (
-            blank and self.schema.public
-        ):  # only a plan may go without a round, whatever else it holds
+        missing, blind = is_missing(values[self.schema.target.name]), self.schema.public
+        blank = missing and bool(self._outline)
+        if blank and blind:  # only a plan may go without a round
             empty = self.schema.rules.text(self._target_cell(cells)) is None
             blank = empty and self.has_known(values)
+        if self._times.timezone and not (blank if blind else missing):
+            self.encoder.note_time(instant)
         return Record(line, " ".join(times), instant, round_, values, reason, is_blank=blank)
 
     def has_known(self, values: Mapping[str, object]) -> bool:
@@ -262,7 +264,7 @@ class TextRows(RowSource):
     settle = 0.25
 
     def __init__(
-        self, lines: Lines, config: Config, interpreter: Interpreter, stored: Mapping[str, Any]
+        self, lines: Lines, config: Config, interpreter: Interpreter, stored: Header
     ) -> None:
         self._lines, self._interpreter, self._given = lines, interpreter, config.input
         self._site, self.watch = config.site, lines.watch
@@ -339,7 +341,7 @@ class TextRows(RowSource):
             log.warning("Skipped %s (%d so far). %s", where, self._unreadable, why)
         return Record(self._lines.number, reason=reason)
 
-    def position(self) -> dict[str, Any]:
+    def position(self) -> Header:
         layout = {"delimiter": self._reader.delimiter, "header": self._reader.header}
         return self._lines.position() | layout | {"any_read": self._any_read}
 

@@ -1,8 +1,8 @@
 """A site's recent past, kept so that a late or corrected row can change it.
 
 `SiteReadings` holds the rows as they came, and says what each step's value is and when it is whole.
-A `Replay` gives those values to the task. When one changes, it takes the task back to a state from
-before that step, and runs it forward again on the shared models as they were in each round.
+A `StepReplay` gives those values to the task. When one changes, it takes the task back to a state
+from before that step, and runs it forward again on the shared models as they were in each round.
 """
 
 import bisect
@@ -206,7 +206,7 @@ class SiteReadings:
         restore_arrays(self._screen.snapshot(), arrays)
 
 
-class Stepped(NamedTuple):
+class Stretch(NamedTuple):
     """What the task made of some steps."""
 
     steps: range
@@ -214,7 +214,7 @@ class Stepped(NamedTuple):
     issued: Floats
 
 
-class Replay:
+class StepReplay:
     """Steps count from 1, as rounds do. A step's row is its target and then its features."""
 
     def __init__(self, task: Task[Any], width: int, within: int, plays: list[Floats]) -> None:
@@ -267,7 +267,7 @@ class Replay:
         if len(unused) > self._within + _LEAST_SPACING:  # the site's rows have long paused
             del self._plays[unused[1]]
 
-    def run(self) -> Iterator[Stepped]:
+    def run(self) -> Iterator[Stretch]:
         """Bring the task up to date. The last step, if it is run, comes alone."""
         if self._sound == self.last:
             return
@@ -289,7 +289,7 @@ class Replay:
             oldest = max(round_ for round_ in self._plays if round_ <= base)
             self._plays = {round_: each for round_, each in self._plays.items() if round_ >= oldest}
 
-    def _run(self, steps: range) -> Stepped:
+    def _run(self, steps: range) -> Stretch:
         rows = self._rows[steps.start - self.base - 1 : steps.stop - self.base - 1]
         starts = np.arange(len(steps) + 1)
         batch = self._task.observe(
@@ -300,7 +300,7 @@ class Replay:
         by_channel = zip(*(self._plays[rounds[place]] for place in places), strict=True)
         played = [Played(np.array(plays[:-1]), plays[-1]) for plays in by_channel]
         self._sound = self._reached = steps[-1]
-        return Stepped(steps, batch.samples, self._task.issue(batch, played))
+        return Stretch(steps, batch.samples, self._task.issue(batch, played))
 
     def snapshot(self) -> Arrays:
         """The first state that it can go back to, and all that has come since."""

@@ -1,7 +1,7 @@
 """Steps a task whose rows are readings in time, and publishes and scores its forecasts.
 
 A site's steps follow its own rows, and not the network's rounds, so a row that misses its round is
-still used in its place. Its `Replay` runs the task again from any step that a later row changes.
+still used in its place. A `StepReplay` runs the task again from any step that a later row changes.
 The shared models cannot unlearn, so they get each step's samples once, in the next round to begin.
 """
 
@@ -23,7 +23,7 @@ from saddlenet._live.config import Config
 from saddlenet._live.input.rows import Interpreter, Record, is_missing
 from saddlenet._live.log import is_milestone, log
 from saddlenet._live.site.outputs import OutputFile, RowLog
-from saddlenet._live.site.past import Change, Replay, SiteReadings, Stepped
+from saddlenet._live.site.past import Change, Stretch, SiteReadings, StepReplay
 from saddlenet._live.site.stepper import Call, Predict, Stepper, Taken, log_absurd
 from saddlenet._live.site.store import BACKTEST, FORECASTS, readings_held
 from saddlenet._tasks.forecasting.scores import Issued, backtest_lines, issued_width
@@ -59,15 +59,15 @@ class SeriesStepper(Stepper[Forecasting]):
         self._backtest = OutputFile(folder / BACKTEST, header, key, stored.get("backtest", {}))
         self.outputs += [self._log, self._backtest]
         self._columns = ["site", "time", "ahead", *outline.columns]
-        self._published: Stepped | None = None
+        self._published: Stretch | None = None
         self._publish_at = 0.0
 
         blank = self._readings.row(0)[None]
-        self._replay = Replay(task, blank.size, config.late_within, self.engines.plays)
+        self._replay = StepReplay(task, blank.size, config.late_within, self.engines.plays)
         self._replay.extend(blank)
         list(self._replay.run())  # so that it is compiled
         self._replay.clear(self.engines.plays)
-        self._latest: Stepped | None = None  # the last step, which is open until its round begins
+        self._latest: Stretch | None = None  # the last step, which is open until its round begins
 
     def _can_revise(self, step: int) -> bool:
         return self._replay.can_revise(step) and step > self._readings.rhythm.forgotten
@@ -167,11 +167,11 @@ class SeriesStepper(Stepper[Forecasting]):
         if self._latest:
             self._close(self._latest)
 
-    def _close(self, stepped: Stepped) -> None:
+    def _close(self, stepped: Stretch) -> None:
         self._teach(stepped, holds=True)
         self._score(stepped)
 
-    def _teach(self, stepped: Stepped, holds: bool) -> None:
+    def _teach(self, stepped: Stretch, holds: bool) -> None:
         """Give the shared models the samples that they have not had."""
         for k, chunk in enumerate(stepped.samples):
             for place in np.flatnonzero(np.diff(chunk.starts)).tolist():
@@ -183,7 +183,7 @@ class SeriesStepper(Stepper[Forecasting]):
                     if holds:
                         self.intakes[k].hold(step, chunk.features[new], chunk.targets[new])
 
-    def _score(self, stepped: Stepped) -> None:
+    def _score(self, stepped: Stretch) -> None:
         """Write the forecasts that have met a reading, and again if the reading has changed."""
         due = Issued.of(self._outline, stepped.issued).due
         errors = due["forecast"] - due["actual"]

@@ -213,9 +213,8 @@ class TableStepper(Stepper[Learning]):
         if self._latest is not None and place <= self._latest and record.instant != self._asked:
             return dataclasses.replace(record, values={}, reason="round had a row already")
         # A row with no target leaves its turn to the next of the same time, and lags skip it.
-        self._asked = (
-            record.instant if is_missing(record.values[self._schema.target.name]) else None
-        )
+        asks = is_missing(record.values[self._schema.target.name])
+        self._asked = record.instant if asks else None
         self._latest = place
         return record
 
@@ -267,8 +266,10 @@ class TableStepper(Stepper[Learning]):
             paid = loss.value(float(said), y)
         else:
             paid = loss.value_at(self.engines.first.models[0], row.features, y)
-        error = math.nan if said is None else float(loss.predicted(said)) - y
-        miss = float(error != 0) if self._schema.labels else (error * scale) ** 2
+        if classes := self._schema.classes:
+            miss = float(self._prediction(said) != classes.label(np.array(y)))
+        else:
+            miss = math.nan if said is None else ((float(said) - y) * scale) ** 2
         self.tally.score(float(paid) * scale**loss.power, miss)
 
     def glance(self, record: Record) -> object:
@@ -296,9 +297,8 @@ class TableStepper(Stepper[Learning]):
         return predict
 
     def facts(self) -> Header:
-        models = Models(
-            [""], self.engines.first.models, self._schema, _predictor=self.task.predictor
-        )
+        own, predictor = self.engines.first.models, self.task.predictor
+        models = Models([self.config.site], own, self._schema, _predictor=predictor)
         return self.tally.errors(bool(self._schema.labels)) | {"model": models.coefficients(0)}
 
     def snapshot(self) -> tuple[Header, Arrays]:
