@@ -23,7 +23,7 @@ from saddlenet._live.config import Config
 from saddlenet._live.input.rows import Interpreter, Record, is_missing
 from saddlenet._live.log import is_milestone, log
 from saddlenet._live.site.outputs import OutputFile, RowLog
-from saddlenet._live.site.past import Change, Stretch, SiteReadings, StepReplay
+from saddlenet._live.site.past import Change, SiteReadings, StepReplay, Stretch
 from saddlenet._live.site.stepper import Call, Predict, Stepper, Taken, log_absurd
 from saddlenet._live.site.store import BACKTEST, FORECASTS, readings_held
 from saddlenet._tasks.forecasting.scores import Issued, backtest_lines, issued_width
