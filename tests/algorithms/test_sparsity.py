@@ -6,6 +6,7 @@ import pytest
 import transcriptions as paper
 from hypothesis import given
 from hypothesis import strategies as st
+from marks import long
 from numpy.testing import assert_allclose, assert_array_equal
 from own_losses import Quadratic, plain
 from sklearn.linear_model import Lasso
@@ -48,7 +49,7 @@ def test_a_linear_minimiser_is_in_its_domain_and_below_other_points(case, seed, 
 
 @pytest.mark.parametrize("domain", [sn.NuclearBall(1.0), sn.NuclearBall(1.0, rows=2)])
 def test_a_nuclear_ball_asks_for_a_shape_that_fits(domain):
-    with pytest.raises(sn.InputError, match="3 numbers make no.*rows=10"):
+    with pytest.raises(sn.InputError, match=r"3 numbers make no.*rows=10"):
         sn.run(sn.Stream.from_arrays(np.ones((2, 2, 3))), loss=Quadratic, domain=domain)
 
 
@@ -59,7 +60,7 @@ class Both(sn.Algorithm):
             me.x = me.linear_minimiser(sample.features) + me.project(sample.features)
 
 
-@pytest.mark.parametrize("domain", [domain for domain, _ in DOMAINS[1:5]])
+@pytest.mark.parametrize("domain", [*(domain for domain, _ in DOMAINS[1:4]), *long(DOMAINS[4][0])])
 def test_compiled_domains_give_what_plain_ones_do(domain):
     rows = np.random.default_rng(0).normal(size=(1, 4, 6))
     models = sn.run(

@@ -97,5 +97,5 @@ def test_a_mistake_gets_a_message(combine, complaint):
 def test_with_numbas_compiler_switched_off_it_says_what_to_unset(monkeypatch):
     monkeypatch.setattr("numba.config.DISABLE_JIT", 1)
     kind = type("Mine", (sn.Algorithm,), {})
-    with pytest.raises(sn.InputError, match="NUMBA_DISABLE_JIT is set.*Unset it"):
+    with pytest.raises(sn.InputError, match=r"NUMBA_DISABLE_JIT is set.*Unset it"):
         sn.run(sn.Stream.scenario("sensors", agents=3), "path", kind)

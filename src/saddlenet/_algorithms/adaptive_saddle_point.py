@@ -86,6 +86,7 @@ class AdaptiveSaddlePoint(Algorithm):
         # the slope changes from there, and by how much they miss.
         "past": VECTOR.when("general"),
         **dict.fromkeys(("foreseen", "missed"), SCALAR.when("general")),
+        "mean_play": VECTOR.when("averaged"),
         # The ridge's centre, each column's least mean square so far, and the last ridge.
         "centre": VECTOR,
         "least": VECTOR,
@@ -97,7 +98,7 @@ class AdaptiveSaddlePoint(Algorithm):
     message = {**_TOLD, "split_price": VECTOR.when("_shrinks"), "quiet": SILENCE.when("sparing")}
     link_state = {"price": VECTOR, "trust": SCALAR}
     link_message = {"price": VECTOR.in_packets("in full")}
-    implied = {"compressed": False, "stacked": False, "general": False}
+    implied = {"compressed": False, "stacked": False, "general": False, "averaged": False}
     _stored_as = {
         "feasible": "wall_anchor",
         "split_price": "wall_price",
@@ -127,12 +128,14 @@ class AdaptiveSaddlePoint(Algorithm):
             "expanded": type(setting.loss) is not Squared,
             **graph_constants(network.agents, network.links / network.agents, (low * high) ** -0.5),
             **split_constants(setting),
-            **expansion_constants(setting),
+            **expansion_constants(setting, full),
         }
 
     @staticmethod
     def start(me: Seat) -> None:
         me.model = me.centre = me.x
+        if me.averaged:
+            me.mean_play = me.x
 
     @staticmethod
     def send(me: Seat) -> None:
@@ -242,6 +245,8 @@ def _learn(me: Seat) -> None:
         me.x = solved
     else:
         play = solved if opening else _toward_neighbours(me, solved, mass)
+        if me.averaged:
+            play = _averaged(me, play, window)
         me.x = nearest(me, play, sizes + prior) if me.bounded else play
 
 
@@ -291,3 +296,11 @@ def _toward_neighbours(me: Seat, model: Floats, mass: float) -> Floats:
             trust, moved = trust + link.trust, moved + say * (link.heard.model - model)
     play: Floats = model + moved * (1.0 / max(trust, 1.0))
     return play
+
+
+def _averaged(me: Seat, play: Floats, window: float) -> Floats:
+    """A diagonal's steps fall only as 1/√t, and a mean of recent plays takes their noise out."""
+    me.mean_play = me.mean_play + (play - me.mean_play) / window
+    inexact = (fading_power(me) - 1.0) / 3.0 if me.general else 1.0
+    averaged: Floats = play + inexact * (me.mean_play - play)
+    return averaged

@@ -43,16 +43,18 @@ FAR = 1e9  # times the model's size: a sample with no minimum before that is tak
 HALVINGS = 40  # of a distance; a minimum that is nearer still is a kink at the play itself
 
 
-def expansion_constants(setting: Setting) -> dict[str, Any]:
+def expansion_constants(setting: Setting, full: bool) -> dict[str, Any]:
     """Which way a sample is expanded. There are none for a loss that has a residual."""
     loss, kind = setting.loss, type(setting.loss)
+    averaged = not full and not loss.l1
     if isinstance(loss, Softmax):
-        return {"stacked": True}
+        return {"stacked": True, "averaged": averaged}
     if isinstance(loss, Loss) and has_residual(loss):
         return {}
     reach = setting.domain.reach(setting.dimension)
     return {
         "general": True,
+        "averaged": averaged,
         "stated": kind.curvature not in (Objective.curvature, Loss.curvature),
         "stride": 1.0,
         "span": reach if reach < math.inf else 0.0,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from saddlenet._algorithms.base import Algorithm
+from saddlenet._base.errors import InputError
 from saddlenet._base.types import Floats
 from saddlenet._engine.memory import Memory
 from saddlenet._engine.plain import PlainLoop
@@ -107,7 +108,14 @@ class Block(Memory):
         np.minimum(self.sent_in, round_ - 1, out=self.sent_in)  # this one's messages are newer
 
     def advance(self, first: int, last: int) -> None:
-        """Run the half-steps from `first` up to `last`, as `_kernels/loop.py` counts them."""
+        """Run the half-steps from `first` up to `last`, as the kernel's loop counts them."""
+        try:
+            self._advance(first, last)
+        except IndexError as error:
+            names = f"{self.program.algorithm.name} or {self.program.loss.name}"
+            raise InputError(f"{names} reads past the end of an array: {error}.") from error
+
+    def _advance(self, first: int, last: int) -> None:
         table, spans = self._address, self._spans
         shared = (
             self.plays is not None and not self.exchange,

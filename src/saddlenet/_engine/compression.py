@@ -1,4 +1,4 @@
-"""Ways to shorten messages, as users describe them. `links/coding.py` does the work."""
+"""Ways to shorten messages, as users describe them. `coding.py` does the work."""
 
 from typing import ClassVar
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from saddlenet._base.storage import prefixed
+from saddlenet._base.storage import Arrays, prefixed
 from saddlenet._base.types import Floats
 from saddlenet._engine.block import Block
 from saddlenet._engine.intake import Intake
-from saddlenet._engine.links.base import Links, central_traffic
+from saddlenet._engine.links import Links, central_traffic
 from saddlenet._engine.memory import Memory, restore_arrays
 from saddlenet._engine.program import Program
 from saddlenet._engine.team import Team
@@ -79,13 +79,8 @@ class Engine:
         `reveal` is shown each round's plays, and fills in that round of the chunk.
         """
         self.load(chunk, record)
-        if reveal:
-            self._against(reveal, chunk)
-        elif self.program.exchanges > 1 or self.links.changing:
-            for round_ in range(chunk.first + 1, chunk.stop + 1):
-                self._step_by_step(round_)
-                if self.team.size == 1 and self.block.diverged_in:
-                    break
+        if reveal or self.program.exchanges > 1 or self.links.changing:
+            self._round_by_round(chunk, reveal)
         elif self.program.lossy or self.team.size > 1:
             self._with_messages_carried(chunk)
         else:
@@ -134,53 +129,49 @@ class Engine:
             half = 2 * round_ - 1
             if self.team.size == 1 and block.diverged_in:
                 return
-            self.team.exchange(block, round_)
-            links.post(round_)
-            links.deliver(round_)
+            self._carry(round_)
         block.advance(half, half + 1)
 
-    def _step_by_step(self, round_: int) -> None:
-        """One round, with the kernel stopped after every `send` and every `combine`."""
+    def _round_by_round(self, chunk: Chunk, reveal: Callable[[Floats], None] | None) -> None:
+        """Stop the kernel after every `combine` too."""
         block, links, exchanges = self.block, self.links, self.program.exchanges
-        links.open(round_)
-        for exchange in range(exchanges):
-            if exchanges > 1:
-                block.begin_exchange(round_, exchange)
-            block.advance(2 * round_ - 2, 2 * round_ - 1)
-            self.team.exchange(block, round_)
-            links.post(round_)
-            links.deliver(round_)
-            block.advance(2 * round_ - 1, 2 * round_)
-
-    def _against(self, reveal: Callable[[Floats], None], chunk: Chunk) -> None:
-        block = self.block
         for round_ in range(chunk.first + 1, chunk.stop + 1):
-            reveal(self.models)
-            if self.pooled:
-                block.load(chunk.pooled(), block.plays)
-            if self.program.lossy or self.program.exchanges > 1:
-                self._step_by_step(round_)
-            else:
-                block.advance(2 * round_ - 2, 2 * round_)
-            if block.diverged_in:
+            if reveal:
+                reveal(self.models)
+                if self.pooled:
+                    block.load(chunk.pooled(), block.plays)
+            links.open(round_)
+            for exchange in range(exchanges):
+                if exchanges > 1:
+                    block.begin_exchange(round_, exchange)
+                block.advance(2 * round_ - 2, 2 * round_ - 1)
+                self._carry(round_)
+                block.advance(2 * round_ - 1, 2 * round_)
+            if self.team.size == 1 and block.diverged_in:
                 return
+
+    def _carry(self, round_: int) -> None:
+        self.team.exchange(self.block, round_)
+        self.links.post(round_)
+        self.links.deliver(round_)
 
     def traffic(self) -> tuple[int, int, int]:
         """Messages sent and lost, and bytes sent, over the whole team."""
         own = self.links.traffic(self.rounds)
         if self.pooled:
             samples = self.intake.admitted(self.rounds, int(self.samples[0]))
-            own = central_traffic(samples, self.rounds * len(self.agents), self.program.dimension)
+            shape = self.program.dimension, self.program.columns
+            own = central_traffic(samples, self.rounds * len(self.agents), *shape)
         sent, lost, size = self.team.total(own)
         return sent, lost, size
 
-    def arrays(self) -> dict[str, Any]:
+    def arrays(self) -> Arrays:
         """This block's state between two rounds, as views."""
         carried = prefixed("faults", self.links.snapshot())
         carried |= prefixed("intake", self.intake.snapshot())
         return self.block.snapshot() | carried
 
-    def snapshot(self) -> dict[str, Any]:
+    def snapshot(self) -> Arrays:
         """The whole team's state between two rounds."""
         arrays = {name: self.team.collect(rows) for name, rows in self.arrays().items()}
         samples = self.team.pool(self.samples.astype(float))

@@ -2,19 +2,30 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from saddlenet._base.errors import InputError
 from saddlenet._base.limits import require_memory
-from saddlenet._base.types import Floats
+from saddlenet._base.storage import Arrays
+from saddlenet._base.types import Bools, Floats, Ints
 from saddlenet._engine.program import Program
 from saddlenet._engine.wiring import Wiring
 from saddlenet._kernels.compiler.cache import compiled
 from saddlenet._streams.chunk import Chunk
 
 _NOBODY = np.ones((2, 0), np.bool_)
+
+
+class Inboxes(NamedTuple):
+    """What each link last heard, as kernels take it."""
+
+    inbox: Floats
+    link_inbox: Floats
+    arrived: Bools
+    sent_in: Ints
+    width: int  # of the part of a message that goes to `inbox`
 
 
 class Memory:
@@ -47,7 +58,7 @@ class Memory:
         self.received = np.zeros(links if plan.delivers else 0, np.int64)
         self.awake = np.ones((2, agents), np.bool_) if program.lossy else _NOBODY
         spoken = plan.message.width - plan.message.silent
-        self.inboxes = self.inbox, self.link_inbox, self.arrived, self.sent_in, spoken
+        self.inboxes = Inboxes(self.inbox, self.link_inbox, self.arrived, self.sent_in, spoken)
         self.exchange = 0  # which of the round's exchanges this is
         self.chunk: Chunk | None = None
         self.plays: Floats | None = None
@@ -78,10 +89,10 @@ class Memory:
         """Give a link the message of round `sent`. Clear `arrived` before a round's first."""
         compiled(hear)(self.inboxes, link, sent, np.require(numbers, np.float64, ["C", "W"]))
 
-    def snapshot(self) -> dict[str, Any]:
+    def snapshot(self) -> Arrays:
         """The agents' memory between two rounds, by field name."""
-        plan = self.program.blueprint
-        arrays: dict[str, Any] = {"sent_in": self.sent_in}
+        plan, stored_as = self.program.blueprint, self.program.algorithm._stored_as
+        arrays: Arrays = {"sent_in": self.sent_in}
         for group, layout, rows in (
             ("state", plan.state, self.state),
             ("link_state", plan.link_state, self.link_state),
@@ -89,26 +100,29 @@ class Memory:
             ("link_inbox", plan.link_message, self.link_inbox),
         ):
             for name, span in layout.spans.items():
-                arrays[f"{group}.{self.program.algorithm._stored_as.get(name, name)}"] = rows[
-                    :, span
-                ]
+                arrays[f"{group}.{stored_as.get(name, name)}"] = rows[:, span]
         return arrays
 
     def restore(self, stored: Mapping[str, Any]) -> None:
         restore_arrays(self.snapshot(), stored)
 
 
-def accept(inboxes: Any, link: int, sent: int) -> bool:
+def is_silent(outbox: Floats, row: int, width: int) -> bool:
+    """A mark of silence, if a message has one, follows its `width` numbers."""
+    return outbox.shape[1] > width and outbox[row, width] != 0.0
+
+
+def accept(inboxes: Inboxes, link: int, sent: int) -> bool:
     """The newest message wins: mark it as arrived, unless it is older than the last heard."""
-    arrived, sent_in = inboxes[2], inboxes[3]
+    arrived, sent_in = inboxes.arrived, inboxes.sent_in
     if sent <= sent_in[link]:
         return False
     arrived[link], sent_in[link] = True, sent
     return True
 
 
-def hear(inboxes: Any, link: int, sent: int, numbers: Floats) -> None:
-    inbox, link_inbox, _, _, width = inboxes
+def hear(inboxes: Inboxes, link: int, sent: int, numbers: Floats) -> None:
+    inbox, link_inbox, width = inboxes.inbox, inboxes.link_inbox, inboxes.width
     if accept(inboxes, link, sent):
         for entry in range(width):
             inbox[link, entry] = numbers[entry]

@@ -134,7 +134,7 @@ class PlainLoop:
         block, plan, program = self.block, self.plan, self.block.program
         links = list(self._links(agent, round_))
         samples = list(self._samples(agent, round_)) if round_ else []
-        sent = block.outbox[round_ % 2, agent]
+        sent = block.outbox[round_ % 2, agent, : plan.message.width]
         mixed = block.wiring.own_weights[agent] * sent
         for link in links:
             mixed += link.weight * (link.heard._row[: len(sent)] if link.arrived else sent)
@@ -191,7 +191,7 @@ class PlainLoop:
             if plan.inboxes:
                 rows = [block.inbox[k], block.link_inbox[k]]
             else:
-                rows = [block.outbox[half, wiring.source[k]]]
+                rows = [block.outbox[half, wiring.source[k], : plan.message.width]]
                 if plan.link_message.width:
                     rows.append(block.link_outbox[half, wiring.link_source[k]])
             extras = {

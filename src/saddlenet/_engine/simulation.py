@@ -11,11 +11,9 @@ from saddlenet._base.types import Floats
 from saddlenet._engine.compression import Compression
 from saddlenet._engine.engine import Engine
 from saddlenet._engine.faults import Faults
+from saddlenet._engine.faulty_links import CompressedLinks, FaultyLinks
 from saddlenet._engine.intake import Intake
-from saddlenet._engine.links.base import Links
-from saddlenet._engine.links.compressed import CompressedLinks
-from saddlenet._engine.links.faulty import FaultyLinks
-from saddlenet._engine.links.timetabled import Switchboard
+from saddlenet._engine.links import Links, Switchboard
 from saddlenet._engine.memory import Memory
 from saddlenet._engine.program import Program
 from saddlenet._engine.team import Team

@@ -24,7 +24,7 @@ from saddlenet._base.limits import require_memory
 from saddlenet._base.storage import Arrays, pack, prefixed, under, unpack
 from saddlenet._base.types import Floats
 from saddlenet._engine.engine import DIVERGENCE
-from saddlenet._engine.links.compressed import CompressedLinks
+from saddlenet._engine.faulty_links import CompressedLinks
 from saddlenet._engine.memory import restore_arrays
 from saddlenet._live.config import LOOPBACK, Config, Shared, read_config, write_config
 from saddlenet._live.deploy.sites import require_live, site_configs

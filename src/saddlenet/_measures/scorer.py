@@ -13,7 +13,7 @@ from saddlenet._base.types import Floats, Ints
 from saddlenet._domains import Domain
 from saddlenet._domains.constraints import Constraints
 from saddlenet._engine.team import Team
-from saddlenet._kernels.seat.constraint_values import averages_at, values_at
+from saddlenet._kernels.seat.constraints import averages_at, values_at
 from saddlenet._kernels.seat.evaluate import with_loss, with_rows
 from saddlenet._losses import Loss, Objective, Squared
 from saddlenet._measures.comparator.quadratic import Averages

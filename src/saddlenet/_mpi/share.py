@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from saddlenet._base.storage import Arrays, Header, pack, unpack
-from saddlenet._losses import Loss
+from saddlenet._losses import Objective
 from saddlenet._mpi.ranks import Ranks
 from saddlenet._mpi.team import MpiTeam
 from saddlenet._streams.base import Stream
@@ -60,8 +60,12 @@ class Share(Stream):
         self._offsets.append(self._offsets[-1] + self._file.write(pack(header, arrays)))
         self.stops.append(header["stop"])
 
-    def require_classes(self, loss: Loss) -> None:
+    def require_classes(self, loss: Objective) -> None:
         """Rank 0 has checked."""
+
+    def numbered(self) -> tuple[Stream, int]:
+        """Rank 0 has numbered the classes, and its loss says how many there are."""
+        return self, 0
 
     def chunk_stop(self, start: int) -> int:
         return self.stops[bisect.bisect_right(self.stops, start)]

@@ -26,7 +26,8 @@ def companions_of(result: Result, same_comparator: bool = True) -> dict[str, Res
         or not result._measures
     ):
         return {}
-    exact = type(program.loss) is Squared and program.dimension <= RLS_FEATURES
+    squares = type(program.loss) is Squared and not program.loss.l1
+    exact = squares and program.dimension <= RLS_FEATURES
     algorithms: dict[str, Algorithm] = {
         "alone": Alone(),
         "central": CentralRls() if exact else Central(),

@@ -11,7 +11,7 @@ from saddlenet._algorithms.migration import is_version_1, upgrade_memory, upgrad
 from saddlenet._base.errors import InputError
 from saddlenet._base.formats import Format
 from saddlenet._base.storage import Arrays, Header, prefixed, under
-from saddlenet._engine.links.faulty import LOST
+from saddlenet._engine.faulty_links import LOST
 from saddlenet._engine.team import Team
 from saddlenet._runs import outputs
 from saddlenet._runs.driver import Job, Steps

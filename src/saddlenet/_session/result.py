@@ -8,7 +8,7 @@ import numpy as np
 
 from saddlenet._base.errors import InputError, listed
 from saddlenet._base.types import Floats
-from saddlenet._engine.links.base import central_traffic
+from saddlenet._engine.links import central_traffic
 from saddlenet._engine.predictor import Predictor
 from saddlenet._networks import Network
 from saddlenet._session.diagnosis import poor_run_notes, why_diverged, why_wrecked

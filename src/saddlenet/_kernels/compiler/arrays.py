@@ -7,7 +7,7 @@ multiplies a vector: a `Constant` one, whose shape is known when compiling, with
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from itertools import permutations
 
 import numpy as np
 from numba.core import cgutils, types
@@ -20,14 +20,12 @@ from saddlenet._kernels.compiler.emit import (
     DOUBLE,
     INT64,
     Builder,
+    CallSite,
     Context,
     Kind,
-    Signature,
     Value,
-    Values,
     add,
-    declare,
-    lower_builtin,
+    compiles,
     lower_cast,
     multiply,
     require,
@@ -134,15 +132,13 @@ def _fill(out: Floats, entries: Floats) -> None:
         out[k] = entries[k]
 
 
-def _on_entries(function: Callable[[Floats], Any], result: Kind) -> None:
+def _on_entries(function: Callable[[Floats], object], result: Kind) -> None:
     """Numba's own version of `function` serves a vector too."""
 
-    def lower(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
-        given = signature.args[0], values[0]
-        return _call(context, builder, lambda entries: function(entries), result, given)
-
-    declare(function, 1, lambda kind: result if isinstance(kind, Vector) else None)
-    lower_builtin(function, Vector)(lower)
+    @compiles(function, Vector, result=result)
+    def lower(call: CallSite) -> Value:
+        given = call.kinds[0], call.values[0]
+        return _call(call.context, call.builder, lambda entries: function(entries), result, given)
 
 
 _on_entries(np.argmax, types.int64)
@@ -150,20 +146,15 @@ _on_entries(np.argmin, types.int64)
 _on_entries(np.mean, types.float64)
 
 
-@lower_builtin(np.asarray, Vector)
-def _asarray(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
-    return to_array(context, builder, signature.args[0], values[0])
-
-
-declare(np.asarray, 1, lambda kind: ARRAY if isinstance(kind, Vector) else None)
+@compiles(np.asarray, Vector, result=ARRAY)
+def _asarray(call: CallSite) -> Value:
+    return to_array(call.context, call.builder, call.kinds[0], call.values[0])
 
 
 def _product_type(left: Kind, right: Kind) -> Kind:
     matrix, vector, axis = (left, right, 0) if isinstance(right, Vector) else (right, left, 1)
-    if not (isinstance(vector, Vector) and isinstance(matrix, types.Array) and matrix.ndim < 3):
-        return None
-    if matrix.ndim == 1:
-        return types.float64
+    if matrix.ndim != 2:
+        return types.float64 if matrix.ndim == 1 else None
     if isinstance(matrix, Constant):
         result = Vector(matrix.shape[axis])
         if isinstance(vector, InMemory) or not isinstance(result, InMemory):  # a pool is in reach
@@ -171,9 +162,10 @@ def _product_type(left: Kind, right: Kind) -> Kind:
     return ARRAY
 
 
-def _product(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
-    given, result = list(zip(signature.args, values, strict=True)), signature.return_type
-    flipped = isinstance(signature.args[0], Vector)  # v @ m is mᵀ @ v
+def _product(call: CallSite) -> Value:
+    context, builder, result = call.context, call.builder, call.result
+    given = list(zip(call.kinds, call.values, strict=True))
+    flipped = isinstance(call.kinds[0], Vector)  # v @ m is mᵀ @ v
     matrix, vector = reversed(given) if flipped else given
     if result == types.float64:
         row = to_operand(context, builder, vector[0], *matrix)
@@ -205,6 +197,5 @@ def _multiply(matrix: Floats, v: Floats, flipped: bool, out: Floats) -> None:
 
 
 for _function in (operator.matmul, np.dot):
-    declare(_function, 2, _product_type)
-    lower_builtin(_function, types.Array, Vector)(_product)
-    lower_builtin(_function, Vector, types.Array)(_product)
+    for _pattern in permutations((Vector, types.Array)):
+        compiles(_function, *_pattern, result=_product_type)(_product)

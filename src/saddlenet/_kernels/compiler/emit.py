@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import extending
 from numba.core import cgutils, imputils, types
-from numba.core.typing.templates import CallableTemplate, infer, infer_global
+from numba.core.typing.templates import AbstractTemplate, infer, infer_global, signature
 
 from saddlenet._base.errors import InputError
 
@@ -33,21 +34,61 @@ Kind = Any  # a Numba type
 Context = Any  # Numba's, for typing or for lowering
 Signature = Any  # a call's `args` and `return_type`, as kinds
 Values = Sequence[Value]
-NUMBER = (types.Float, types.Integer, types.Boolean)
+NUMBER = (types.Number, types.Boolean)
 Op = Callable[..., Value]
 
 
-def declare(function: Any, arity: int, result: Callable[..., Kind]) -> None:
-    """Tell Numba the `result` of a call from its arguments' kinds. None refuses them."""
-    typers = {
-        1: lambda a: result(a),
-        2: lambda a, b: result(a, b),
-        3: lambda a, b, c: result(a, b, c),
-        5: lambda a, b, c, d, e: result(a, b, c, d, e),
-    }
+class CallSite(NamedTuple):
+    """A call that is being lowered."""
+
+    context: Context
+    builder: Builder
+    kinds: Sequence[Kind]
+    values: Sequence[Value]
+    result: Kind
+
+    def cast(self, place: int, kind: Kind = types.float64) -> Value:
+        return self.context.cast(self.builder, self.values[place], self.kinds[place], kind)
+
+    def data(self, place: int) -> Value:
+        """A pointer to the entries of a vector or a matrix."""
+        return self.kinds[place].data(self.builder, self.values[place])
+
+
+Lower = Callable[[CallSite], Value]
+
+
+def compiles(
+    function: object, *pattern: type | tuple[type, ...], result: Kind | Callable[..., Kind]
+) -> Callable[[Lower], Lower]:
+    """Teach Numba `function`, for arguments whose kinds are of the classes in `pattern`.
+
+    `result` is its kind, or finds that from the arguments' kinds and gives None to refuse them.
+    Calls with none of our own kinds are left to Numba.
+    """
+    choices = product(*(each if isinstance(each, tuple) else (each,) for each in pattern))
+    ours = [each for each in choices if any(c.__module__.startswith("saddlenet") for c in each)]
+
+    def generic(_: object, kinds: Sequence[Kind], keywords: object) -> Signature:
+        fits = (all(map(isinstance, kinds, each)) for each in ours if len(each) == len(kinds))
+        if keywords or not any(fits):
+            return None
+        found = result if isinstance(result, types.Type) else result(*kinds)
+        return None if found is None else signature(found, *kinds)
+
+    def register(lower: Lower) -> Lower:
+        def lowering(context: Context, builder: Builder, sig: Signature, values: Values) -> Value:
+            value = lower(CallSite(context, builder, sig.args, values, sig.return_type))
+            return context.get_dummy_value() if value is None else value
+
+        for classes in ours:
+            lower_builtin(function, *classes)(lowering)
+        return lower
+
     # Naming the CPU puts it before Numba's own templates, some of which would accept a vector.
-    members = {"key": function, "generic": lambda _: typers[arity], "metadata": {"target": "cpu"}}
-    infer_global(function, types.Function(infer(type("OnVectors", (CallableTemplate,), members))))
+    members = {"key": function, "generic": generic, "metadata": {"target": "cpu"}}
+    infer_global(function, types.Function(infer(type("OnOurs", (AbstractTemplate,), members))))
+    return register
 
 
 def require(context: Context, builder: Builder, holds: Value, complaint: str) -> None:

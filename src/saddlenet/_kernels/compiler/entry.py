@@ -9,7 +9,7 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from llvmlite import ir
 from numba.core import cgutils, event, types
@@ -22,6 +22,7 @@ from saddlenet._kernels.compiler.emit import (
     Builder,
     Context,
     Kind,
+    Op,
     Signature,
     Value,
     Values,
@@ -54,7 +55,7 @@ def entry_point(
     """
 
     @intrinsic
-    def opener(typing: Context, table: Kind, agent: Kind, round_: Kind) -> Any:
+    def opener(typing: Context, table: Kind, agent: Kind, round_: Kind) -> tuple[Signature, Op]:
         def emit(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
             start = _cell(builder, values[0]) if values[0].type == INT64 else values[0]
             words = [start, *values[1:], INT64(0), pool_of(builder)]
@@ -126,7 +127,7 @@ def announced(what: str, dispatcher: Any) -> Any:
 
 
 @intrinsic
-def on_stack(typing: Context, address: Kind) -> Any:
+def on_stack(typing: Context, address: Kind) -> tuple[Signature, Op]:
     """A copy of the table. LLVM knows that no store changes it, and lifts its uses out of loops."""
 
     def emit(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
@@ -143,16 +144,24 @@ def _cell(builder: Builder, address: Value) -> Value:
     return builder.inttoptr(address, INT64.as_pointer())
 
 
+def _atomic(operation: str) -> Callable[[int, int], int]:
+    """Combines a number with the one at an address, and returns what was there."""
+
+    def typer(typing: Context, address: Kind, number: Kind) -> tuple[Signature, Op]:
+        def emit(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
+            return builder.atomic_rmw(operation, _cell(builder, values[0]), values[1], "acq_rel")
+
+        return types.int64(types.int64, types.int64), emit
+
+    typer.__name__ = f"atomic_{operation}"
+    return cast(Callable[[int, int], int], intrinsic(typer))
+
+
+atomic_add, atomic_lower = _atomic("add"), _atomic("min")
+
+
 @intrinsic
-def atomic_increment(typing: Context, address: Kind) -> Any:
-    def emit(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
-        return builder.atomic_rmw("add", _cell(builder, values[0]), INT64(1), "acq_rel")
-
-    return types.int64(types.int64), emit
-
-
-@intrinsic
-def atomic_load(typing: Context, address: Kind) -> Any:
+def atomic_load(typing: Context, address: Kind) -> tuple[Signature, Op]:
     def emit(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
         return builder.load_atomic(_cell(builder, values[0]), "acquire", 8)
 
@@ -160,15 +169,7 @@ def atomic_load(typing: Context, address: Kind) -> Any:
 
 
 @intrinsic
-def atomic_lower(typing: Context, address: Kind, value: Any) -> Any:
-    def emit(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
-        return builder.atomic_rmw("min", _cell(builder, values[0]), values[1], "acq_rel")
-
-    return types.int64(types.int64, types.int64), emit
-
-
-@intrinsic
-def yield_core(typing: Context) -> Any:
+def yield_core(typing: Context) -> tuple[Signature, Op]:
     def emit(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
         name = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
         declared = cgutils.get_or_insert_function(builder.module, ir.FunctionType(INT32, []), name)

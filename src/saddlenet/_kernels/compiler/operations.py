@@ -1,12 +1,10 @@
 """What compiled code can do with vectors and with matrix fields.
 
-An operation is declared to Numba with the types that it takes, and lowered through a vector's
-`map`, entry by entry, or its `fold`, to one number. Indexing comes last.
+An operation goes through a vector's `map`, entry by entry, or its `fold`, to one number. Indexing
+comes last.
 """
 
 import operator
-from itertools import product
-from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -19,22 +17,21 @@ from saddlenet._kernels.compiler.emit import (
     INT64,
     NUMBER,
     Builder,
+    CallSite,
     Context,
     Kind,
     Op,
-    Signature,
     Value,
-    Values,
     add,
-    declare,
-    lower_builtin,
+    compiles,
+    lower_cast,
     multiply,
     require,
     subtract,
 )
-from saddlenet._kernels.compiler.fusion import ON_FORMULAS
+from saddlenet._kernels.compiler.pipeline import ON_FORMULAS
 from saddlenet._kernels.compiler.pool import Pooled, PooledModel
-from saddlenet._kernels.compiler.vectors import Vector, same
+from saddlenet._kernels.compiler.vectors import Formula, InMemory, Vector, same
 
 
 def like(value: Value, number: float) -> Value:
@@ -90,42 +87,35 @@ def _clip(builder: Builder, a: Value, low: Value, high: Value) -> Value:
     return extreme("<")(builder, extreme(">")(builder, a, low), high)
 
 
-def _entrywise(functions: list[Any], arity: int, op: Op) -> None:
-    def result(*kinds: Kind) -> Any:
-        vectors = {kind for kind in kinds if not (isinstance(kind, NUMBER) or is_row(kind))}
-        vector = vectors.pop() if len(vectors) == 1 else None
-        return vector if isinstance(vector, Vector) else None
+def _entrywise(functions: list[object], arity: int, op: Op) -> None:
+    def result(*kinds: Kind) -> Kind:
+        vector, *others = {kind for kind in kinds if not (isinstance(kind, NUMBER) or is_row(kind))}
+        return None if others else vector
 
-    def lower(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
-        vector = signature.return_type
-
-        def operand(kind: Kind, value: Value) -> Value:
+    def lower(call: CallSite) -> Value:
+        def operand(place: int) -> Value:
+            kind, value = call.kinds[place], call.values[place]
             if is_row(kind):
-                return to_operand(context, builder, vector, kind, value)
-            return value if kind == vector else context.cast(builder, value, kind, types.float64)
+                return to_operand(call.context, call.builder, call.result, kind, value)
+            return value if kind == call.result else call.cast(place)
 
-        return vector.map(context, builder, op, list(map(operand, signature.args, values)))
-
-    ON_FORMULAS.update(functions)
-    for function in functions:
-        declare(function, arity, result)
-        for first in range(arity):  # by the place of the first vector, so that none overlap
-            for before in product((types.Number, types.Boolean, types.Array), repeat=first):
-                pattern = [*before, Vector] + [types.Any] * (arity - first - 1)
-                lower_builtin(function, *pattern)(lower)
-
-
-def _fold(functions: list[Any], arity: int, join: Op, op: Op, finish: Op = same) -> None:
-    def result(*kinds: Kind) -> Any:
-        return types.float64 if isinstance(kinds[0], Vector) and len(set(kinds)) == 1 else None
-
-    def lower(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
-        return finish(builder, signature.args[0].fold(builder, join, op, values))
+        return call.result.map(call.context, call.builder, op, list(map(operand, range(arity))))
 
     ON_FORMULAS.update(functions)
     for function in functions:
-        declare(function, arity, result)
-        lower_builtin(function, *[Vector] * arity)(lower)
+        compiles(function, *[(Vector, types.Array, *NUMBER)] * arity, result=result)(lower)
+
+
+def _fold(functions: list[object], arity: int, join: Op, op: Op, finish: Op = same) -> None:
+    def result(*kinds: Kind) -> Kind:
+        return types.float64 if len(set(kinds)) == 1 else None
+
+    def lower(call: CallSite) -> Value:
+        return finish(call.builder, call.kinds[0].fold(call.builder, join, op, call.values))
+
+    ON_FORMULAS.update(functions)
+    for function in functions:
+        compiles(function, *[Vector] * arity, result=result)(lower)
 
 
 _entrywise([operator.add, operator.iadd], 2, add)
@@ -170,95 +160,83 @@ class Matrix(Pooled):
         self.size, self.row = rows, Vector(columns)
         super().__init__(f"matrix({rows}, {columns})")
 
-    def item(self, index: Kind) -> Any:
+    def item(self, index: Kind) -> Kind:
         if isinstance(index, types.Integer):
             return self.row
-        pair = isinstance(index, types.BaseTuple) and len(index) == 2
-        whole = pair and all(isinstance(kind, types.Integer) for kind in index)
+        whole = len(index) == 2 and all(isinstance(kind, types.Integer) for kind in index)
         return types.float64 if whole else None
 
-    def pointer(
-        self, context: Context, builder: Builder, value: Value, kind: Kind, at: Value
-    ) -> Value:
-        if isinstance(kind, types.Integer):
-            row, column = _index(context, builder, at, kind, self.size), INT64(0)
+    def pointer(self, call: CallSite) -> Value:
+        """To the row or the entry that the call's second argument names."""
+        builder, column = call.builder, INT64(0)
+        if isinstance(call.kinds[1], types.Integer):
+            row = call.cast(1, types.int64)
         else:
-            first, second = cgutils.unpack_tuple(builder, at)
-            row = _index(context, builder, first, kind[0], self.size)
-            column = _index(context, builder, second, kind[1], self.row.size)
+            row, column = cgutils.unpack_tuple(builder, call.cast(1, _PAIR))
+        row, column = from_end(builder, row, self.size), from_end(builder, column, self.row.size)
         offset = builder.add(builder.mul(row, INT64(self.row.size)), column)
-        return builder.gep(self.data(builder, value), [offset])
+        return builder.gep(call.data(0), [offset])
 
 
 register_model(Matrix)(PooledModel)
+_PAIR, _INDEX = types.UniTuple(types.int64, 2), (types.Integer, types.BaseTuple)
 
 
-def _index(context: Context, builder: Builder, value: Value, kind: Kind, size: int) -> Value:
-    index = context.cast(builder, value, kind, types.int64)
-    negative = builder.icmp_signed("<", index, INT64(0))
-    return builder.select(negative, builder.add(index, INT64(size)), index)
+def from_end(builder: Builder, index: Value, size: int | Value) -> Value:
+    """A negative index counts back from `size`."""
+    wrapped = builder.add(index, INT64(size) if isinstance(size, int) else size)
+    return builder.select(cgutils.is_neg_int(builder, index), wrapped, index)
 
 
-def _item(container: Kind, index: Kind) -> Any:
-    if isinstance(container, Vector) and isinstance(index, types.Integer):
-        return types.float64
-    return container.item(index) if isinstance(container, Matrix) else None
+@compiles(len, (Vector, Matrix), result=types.int64)
+def _length(call: CallSite) -> Value:
+    return INT64(call.kinds[0].size)
 
 
-def _assignable(container: Kind, index: Kind, value: Any) -> Any:
-    item = _item(container, index) if isinstance(container, Matrix) else None
-    fits = value == item or isinstance(value, NUMBER) or (is_row(value) and item != types.float64)
+@compiles(operator.getitem, Vector, types.Integer, result=types.float64)
+def _entry(call: CallSite) -> Value:
+    vector, builder = call.kinds[0], call.builder
+    index = from_end(builder, call.cast(1, types.int64), vector.size)
+    if call.context.enable_boundscheck:
+        inside = builder.icmp_unsigned("<", index, INT64(vector.size))
+        require(call.context, builder, inside, f"An index lies outside a vector of {vector.size}.")
+    if spilled := getattr(builder, "spilled", None):  # once, and not in every turn of a loop
+        return builder.load(builder.gep(spilled, [index]))
+    return vector.entry(builder, call.values[0], index)
+
+
+@compiles(operator.getitem, Matrix, _INDEX, result=Matrix.item)
+def _get(call: CallSite) -> Value:
+    pointer = call.kinds[0].pointer(call)
+    if isinstance(call.result, Vector):
+        return call.result.load(call.context, call.builder, pointer)
+    return call.builder.load(pointer)
+
+
+def _assignable(matrix: Matrix, index: Kind, value: Kind) -> Kind:
+    item = matrix.item(index)
+    fits = value == item or isinstance(value, NUMBER) or (is_row(value) and item == matrix.row)
     return types.none if item and fits else None
 
 
-def assign(
-    context: Context, builder: Builder, to: Kind, pointer: Value, kind: Kind, value: Value
-) -> None:
-    """Store a value. A number given to a vector fills it."""
-    if is_row(kind):
-        kind, value = to, to_operand(context, builder, to, kind, value)
+@compiles(operator.setitem, Matrix, _INDEX, (Vector, types.Array, *NUMBER), result=_assignable)
+def _set(call: CallSite) -> None:
+    item = call.kinds[0].item(call.kinds[1])
+    assign(call.builder, item, call.cast(2, item), call.kinds[0].pointer(call))
+
+
+def assign(builder: Builder, kind: Kind, value: Value, pointer: Value) -> None:
     if isinstance(kind, Vector | Pooled):
         kind.store(builder, value, pointer)
-        return
-    number = context.cast(builder, value, kind, types.float64)
-    with cgutils.for_range(builder, INT64(to.size if isinstance(to, Vector) else 1)) as loop:
-        builder.store(number, builder.gep(pointer, [loop.index]))
+    else:
+        builder.store(value, pointer)
 
 
-declare(len, 1, lambda kind: types.int64 if isinstance(kind, Vector | Matrix) else None)
-declare(operator.getitem, 2, _item)
-declare(operator.setitem, 3, _assignable)
-
-
-@lower_builtin(len, Vector)
-@lower_builtin(len, Matrix)
-def _length(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
-    return INT64(signature.args[0].size)
-
-
-@lower_builtin(operator.getitem, Vector, types.Integer)
-def _entry(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
-    vector, kind = signature.args
-    index = _index(context, builder, values[1], kind, vector.size)
-    if context.enable_boundscheck:
-        inside = builder.icmp_unsigned("<", index, INT64(vector.size))
-        require(context, builder, inside, f"An index lies outside a vector of {vector.size}.")
-    if spilled := getattr(builder, "spilled", None):  # once, and not in every turn of a loop
-        return builder.load(builder.gep(spilled, [index]))
-    return vector.entry(builder, values[0], index)
-
-
-@lower_builtin(operator.getitem, Matrix, types.Any)
-def _get(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
-    matrix, kind = signature.args
-    pointer = matrix.pointer(context, builder, values[0], kind, values[1])
-    whole_row = isinstance(signature.return_type, Vector)
-    return matrix.row.load(context, builder, pointer) if whole_row else builder.load(pointer)
-
-
-@lower_builtin(operator.setitem, Matrix, types.Any, types.Any)
-def _set(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
-    matrix, index, kind = signature.args
-    pointer = matrix.pointer(context, builder, values[0], index, values[1])
-    assign(context, builder, matrix.item(index), pointer, kind, values[2])
-    return context.get_dummy_value()
+@lower_cast(types.Boolean, Vector)
+@lower_cast(types.Number, Vector)
+def _fill(context: Context, builder: Builder, given: Kind, vector: Kind, value: Value) -> Value:
+    """A number that is assigned to a vector fills it."""
+    number = context.cast(builder, value, given, types.float64)
+    if isinstance(vector, InMemory):  # only ever to be stored
+        return Formula(same, [number])
+    return vector.map(context, builder, same, [number])

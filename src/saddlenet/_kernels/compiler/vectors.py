@@ -101,7 +101,7 @@ class InRegisters(Vector):
 class Formula:
     """An entrywise result that is not yet worked out, so that its user's loop can take it in.
 
-    Its operands are numbers, pointers to entries, and other formulas. `fusion.py` decides where
+    Its operands are numbers, pointers to entries, and other formulas. `pipeline.py` decides where
     one may stand for a vector.
     """
 

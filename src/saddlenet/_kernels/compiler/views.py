@@ -36,7 +36,7 @@ from saddlenet._kernels.compiler.emit import (
 from saddlenet._kernels.compiler.layout import Slot
 from saddlenet._kernels.compiler.operations import assign
 from saddlenet._kernels.compiler.pool import handle, note_pool
-from saddlenet._kernels.compiler.vectors import Formula, InMemory, Vector, same
+from saddlenet._kernels.compiler.vectors import Vector, same
 
 MISTAKE = "saddlenet: "  # marks our sentences among Numba's
 # Some of Numba's own functions take a vector for an array, and then miss an attribute.
@@ -241,20 +241,12 @@ def _get(context: Context, builder: Builder, kind: View, value: Value, name: str
 @lower_setattr(View)
 def _set(context: Context, builder: Builder, sig: Signature, values: Values, name: str) -> None:
     """Numba has already cast the value to the attribute's type."""
-    kind, given = sig.args
+    kind = sig.args[0]
     member = kind.members[name]
     if not isinstance(member, Member) or member.place is None:
         raise errors.TypingError(f"{MISTAKE}{kind.role}.{name} can be read, but not assigned.")
     place = member.place(Frame(context, builder, values[0]))
-    assign(context, builder, member.kind, place, given, values[1])
-
-
-@lower_cast(types.Number, Vector)
-def _fill(context: Context, builder: Builder, given: Kind, vector: Kind, value: Value) -> Value:
-    number = context.cast(builder, value, given, types.float64)
-    if isinstance(vector, InMemory):  # only ever to be stored
-        return Formula(same, [number])
-    return vector.map(context, builder, same, [number])
+    assign(builder, member.kind, values[1], place)
 
 
 @lower_cast(Vector, types.Number)

@@ -5,32 +5,32 @@
 
 import math
 import operator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 from numba.core import cgutils, types
-from numba.core.typing.templates import AttributeTemplate, bound_function, signature
-from numba.extending import infer_getattr, register_model
+from numba.extending import register_model
 
 from saddlenet._base.errors import InputError
+from saddlenet._base.vectors import lowered
 from saddlenet._kernels.compiler.emit import (
     DOUBLE,
     INT64,
+    NUMBER,
     Builder,
-    Context,
+    CallSite,
     Kind,
-    Signature,
     Value,
-    Values,
     add,
+    compiles,
     counting,
-    declare,
-    lower_builtin,
     require,
 )
-from saddlenet._kernels.compiler.operations import extreme, like
+from saddlenet._kernels.compiler.operations import extreme, from_end, like
 from saddlenet._kernels.compiler.pool import Pooled, PooledModel
 from saddlenet._kernels.compiler.vectors import Formula, Vector, same
+from saddlenet._kernels.compiler.views import Members, give_members
 
 FULL = "A ranking holds at most me.degree + 1 values: one for each link, and the agent's own."
 OUT_OF_RANGE = "A ranking has no such place. Places run from 0 to its len() − 1."
@@ -65,11 +65,17 @@ class PlainRanking:
 
 
 _COUNT, _CAPACITY, _ROWS = 0, 1, 8  # places in the buffer
-_method: Any = bound_function
 
 
 class Ranking(Pooled):
     """Its rows rise from row 0. Row −1 is −∞, which spares `add` a test."""
+
+    role = "ranking"
+    members: ClassVar[Members] = {
+        "add": lambda ranking, value: _add(ranking, value),
+        "trimmed_mean": lambda ranking, dropped: _trimmed_mean(ranking, dropped),
+        "median": lambda ranking: _trimmed_mean(ranking, len(ranking)),
+    }
 
     def __init__(self, dimension: int | None) -> None:
         self.vector = Vector(dimension or 1)
@@ -98,66 +104,50 @@ class Ranking(Pooled):
     def fill(self, builder: Builder, row: Value, number: float) -> None:
         Formula(same, [DOUBLE(number)]).store(builder, self.vector.size, row)
 
-    def result(self, builder: Builder, write: Any) -> Value:
+    def result(self, builder: Builder, write: Callable[[Value], object]) -> Value:
         vector = self.vector.written(builder, write)
         return vector if self.item is self.vector else self.vector.entry(builder, vector, INT64(0))
 
 
 register_model(Ranking)(PooledModel)
+give_members(Ranking)
+_add, _trimmed_mean = lowered(PlainRanking.add), lowered(PlainRanking.trimmed_mean)
 
 
-@infer_getattr
-class _RankingMethods(AttributeTemplate):  # type: ignore[misc]
-    key = Ranking
-
-    @_method("ranking.add")  # type: ignore[untyped-decorator]
-    def resolve_add(self, kind: Ranking, args: Any, keywords: Any) -> Any:
-        number = kind.item is types.float64 and len(args) == 1 and isinstance(args[0], types.Number)
-        return signature(types.none, kind.item) if number or args == (kind.item,) else None
-
-    @_method("ranking.trimmed_mean")  # type: ignore[untyped-decorator]
-    def resolve_trimmed_mean(self, kind: Ranking, args: Any, keywords: Any) -> Any:
-        whole = len(args) == 1 and isinstance(args[0], types.Integer)
-        return signature(kind.item, types.int64) if whole else None
-
-    @_method("ranking.median")  # type: ignore[untyped-decorator]
-    def resolve_median(self, kind: Ranking, args: Any, keywords: Any) -> Any:
-        return None if args else signature(kind.item)
+def _item(kind: Ranking, _: Kind) -> Kind:
+    return kind.item
 
 
-def _place(kind: Kind, place: Any) -> Any:
-    return kind.item if isinstance(kind, Ranking) and isinstance(place, types.Integer) else None
+@compiles(len, Ranking, result=types.int64)
+def _length(call: CallSite) -> Value:
+    return call.kinds[0].count(call.builder, call.values[0])
 
 
-declare(len, 1, lambda kind: types.int64 if isinstance(kind, Ranking) else None)
-declare(operator.getitem, 2, _place)
-
-
-@lower_builtin(len, Ranking)
-def _length(context: Context, builder: Builder, sig: Signature, values: Values) -> Value:
-    return sig.args[0].count(builder, values[0])
-
-
-@lower_builtin(operator.getitem, Ranking, types.Integer)
-def _ranked(context: Context, builder: Builder, sig: Signature, values: Values) -> Value:
-    kind, count = sig.args[0], sig.args[0].count(builder, values[0])
-    place = context.cast(builder, values[1], sig.args[1], types.int64)
-    place = builder.select(cgutils.is_neg_int(builder, place), builder.add(place, count), place)
-    require(context, builder, builder.icmp_unsigned("<", place, count), OUT_OF_RANGE)
-    row = Formula(same, [kind.row(builder, values[0], place)])
+@compiles(operator.getitem, Ranking, types.Integer, result=_item)
+def _ranked(call: CallSite) -> Value:
+    builder, kind, count = call.builder, call.kinds[0], _length(call)
+    place = from_end(builder, call.cast(1, types.int64), count)
+    require(call.context, builder, builder.icmp_unsigned("<", place, count), OUT_OF_RANGE)
+    row = Formula(same, [kind.row(builder, call.values[0], place)])
     return kind.result(builder, lambda out: row.store(builder, kind.vector.size, out))
 
 
-@lower_builtin("ranking.add", Ranking, types.Any)
-def _add(context: Context, builder: Builder, sig: Signature, values: Values) -> Value:
+def _takes(kind: Ranking, value: Kind) -> Kind:
+    return (
+        types.none if kind.item == (value if isinstance(value, Vector) else types.float64) else None
+    )
+
+
+@compiles(_add, Ranking, (Vector, *NUMBER), result=_takes)
+def _insert(call: CallSite) -> None:
     def inserted(builder: Builder, entry: Value, below: Value, new: Value) -> Value:
         new = builder.select(builder.fcmp_unordered("!=", new, new), like(new, math.inf), new)
         return extreme("<")(builder, entry, extreme(">")(builder, below, new))
 
-    kind, (ranking, new) = sig.args[0], values
-    count, capacity = kind.count(builder, ranking), kind.cell(builder, ranking, _CAPACITY)
-    require(context, builder, builder.icmp_signed("<", count, builder.load(capacity)), FULL)
-    new = new if new.type == DOUBLE else kind.vector.data(builder, new)
+    builder, kind, ranking, count = call.builder, call.kinds[0], call.values[0], _length(call)
+    capacity = builder.load(kind.cell(builder, ranking, _CAPACITY))
+    require(call.context, builder, builder.icmp_signed("<", count, capacity), FULL)
+    new = call.data(1) if isinstance(kind.item, Vector) else call.cast(1)
     kind.fill(builder, kind.row(builder, ranking, count), math.inf)
     longer = builder.add(count, INT64(1))
     with counting(builder, INT64(0), longer) as step:
@@ -165,24 +155,25 @@ def _add(context: Context, builder: Builder, sig: Signature, values: Values) -> 
         below = builder.gep(row, [INT64(-kind.vector.size)])
         Formula(inserted, [row, below, new]).store(builder, kind.vector.size, row)
     builder.store(longer, kind.cell(builder, ranking, _COUNT))
-    return context.get_dummy_value()
 
 
-@lower_builtin("ranking.median", Ranking)
-@lower_builtin("ranking.trimmed_mean", Ranking, types.Integer)
-def _trimmed_mean(context: Context, builder: Builder, sig: Signature, values: Values) -> Value:
-    kind, (ranking, *asked) = sig.args[0], values
-    count, size = kind.count(builder, ranking), kind.vector.size
-    low = builder.sdiv(builder.sub(count, INT64(1)), INT64(2))
-    for dropped in asked:
-        low = builder.select(builder.icmp_signed("<", dropped, low), dropped, low)
-        low = builder.select(cgutils.is_neg_int(builder, low), INT64(0), low)
+@compiles(_trimmed_mean, Ranking, types.Integer, result=_item)
+def _mean_of_middle(call: CallSite) -> Value:
+    builder, kind, count, dropped = (
+        call.builder,
+        call.kinds[0],
+        _length(call),
+        call.cast(1, types.int64),
+    )
+    low, size = builder.sdiv(builder.sub(count, INT64(1)), INT64(2)), kind.vector.size
+    low = builder.select(builder.icmp_signed("<", dropped, low), dropped, low)
+    low = builder.select(cgutils.is_neg_int(builder, low), INT64(0), low)
     high = builder.sub(count, low)
 
     def mean(out: Value) -> None:
         kind.fill(builder, out, 0.0)
         with counting(builder, low, high) as place:
-            Formula(add, [out, kind.row(builder, ranking, place)]).store(builder, size, out)
+            Formula(add, [out, kind.row(builder, call.values[0], place)]).store(builder, size, out)
         kept = builder.sitofp(builder.sub(high, low), DOUBLE)
         Formula(lambda builder, a, b: builder.fdiv(a, b), [out, kept]).store(builder, size, out)
 

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 from numba.core import types
 from numba.extending import register_model
@@ -12,15 +11,12 @@ from saddlenet._kernels.compiler.emit import (
     INT64,
     NUMBER,
     Builder,
-    Context,
+    CallSite,
     Kind,
     Op,
-    Signature,
     Value,
-    Values,
     add,
-    declare,
-    lower_builtin,
+    compiles,
     multiply,
     shared,
 )
@@ -29,7 +25,7 @@ from saddlenet._kernels.compiler.pool import Pooled, PooledModel, release
 from saddlenet._kernels.compiler.vectors import Formula, Vector, same
 from saddlenet._kernels.compiler.views import give_members
 from saddlenet._kernels.linalg import symmetric, tiles
-from saddlenet._kernels.linalg.blocks import by_rows
+from saddlenet._kernels.linalg.blocks import each_row
 
 
 class Symmetric(Pooled):
@@ -39,9 +35,6 @@ class Symmetric(Pooled):
         self.side, self.numbers, self.repeats = side, numbers, repeats
         self.row, self.vector = Vector(side), Vector(side * repeats)
         super().__init__(f"symmetric({side}, {numbers}, {repeats})")
-
-    def by_rows(self, builder: Builder, work: Callable[..., object], *stacked: Value) -> None:
-        by_rows(builder, self.repeats, self.side, lambda _, *rows: work(*rows), *stacked)
 
     def store(self, builder: Builder, value: Value, pointer: Value) -> None:
         Formula(same, [self.data(builder, value)]).store(builder, self.numbers, pointer)
@@ -60,36 +53,23 @@ register_model(Symmetric)(PooledModel)
 give_members(Symmetric)
 
 
-def _compiles(function: Any, arguments: str, result: str = "") -> Callable[[Op], None]:
+def _compiles(function: object, arguments: str, result: str = "") -> Callable[[Op], None]:
     """Letters stand for a matrix, a vector, one row and a number. Only a number is no pointer."""
 
-    def typer(*kinds: Kind) -> Any:
-        if not isinstance(matrix := kinds[0], Symmetric):
-            return None
+    classes: dict[str, type | tuple[type, ...]]
+    classes = {"m": Symmetric, "v": Vector, "r": Vector, "n": NUMBER}
+
+    def typer(matrix: Symmetric, *others: Kind) -> Kind:
         wanted = {"m": matrix, "v": matrix.vector, "r": matrix.row, "": types.none}
-        fits = (
-            isinstance(kind, NUMBER) if letter == "n" else kind == wanted[letter]
-            for letter, kind in zip(arguments, kinds, strict=True)
-        )
-        return wanted[result] if all(fits) else None
+        pairs = zip(arguments[1:], others, strict=True)
+        return wanted[result] if all(kind == wanted.get(k, kind) for k, kind in pairs) else None
 
     def register(emit: Op) -> None:
-        def lower(
-            context: Context, builder: Builder, signature: Signature, values: Values
-        ) -> Value:
-            given = [
-                context.cast(builder, value, kind, types.float64)
-                if isinstance(kind, NUMBER)
-                else kind.data(builder, value)
-                for kind, value in zip(signature.args, values, strict=True)
-            ]
-            kind = signature.args[0]
-            if result == "v":
-                return kind.vector.written(builder, lambda out: emit(kind, builder, *given, out))
-            return emit(kind, builder, *given) or context.get_dummy_value()
-
-        declare(function, len(arguments), typer)
-        lower_builtin(function, Symmetric, *[types.Any] * (len(arguments) - 1))(lower)
+        @compiles(function, *(classes[letter] for letter in arguments), result=typer)
+        def lower(call: CallSite) -> Value:
+            given = [call.cast(k) if c == "n" else call.data(k) for k, c in enumerate(arguments)]
+            filled = functools.partial(emit, call.kinds[0], call.builder, *given)
+            return call.result.written(call.builder, filled) if result == "v" else filled()
 
     return register
 
@@ -109,22 +89,15 @@ def _blend(kind: Symmetric, builder: Builder, out: Value, *terms: Value) -> None
 _compiles(symmetric.blend, "mnmnm")(_blend)
 
 
-def _add_to_type(matrix: Kind, weight: Kind, other: Kind) -> Any:
-    fits = isinstance(matrix, Symmetric) and isinstance(weight, NUMBER)
-    kinds = (matrix, Symmetric(matrix.side, matrix.side, matrix.repeats)) if fits else ()
-    return types.none if other in kinds else None
+def _add_to_type(matrix: Symmetric, weight: Kind, other: Symmetric) -> Kind:
+    diagonal = Symmetric(matrix.side, matrix.side, matrix.repeats)
+    return types.none if other in (matrix, diagonal) else None
 
 
-declare(symmetric.add_to, 3, _add_to_type)
-
-
-@lower_builtin(symmetric.add_to, Symmetric, types.Any, Symmetric)
-def _add_to(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
-    kind, number, other = signature.args
-    into, added = kind.data(builder, values[0]), other.data(builder, values[2])
-    weight = context.cast(builder, values[1], number, types.float64)
-    _add_entries(kind, builder, into, weight, added, other.numbers)
-    return context.get_dummy_value()
+@compiles(symmetric.add_to, Symmetric, NUMBER, Symmetric, result=_add_to_type)
+def _add_to(call: CallSite) -> None:
+    given = call.data(0), call.cast(1), call.data(2)
+    _add_entries(call.kinds[0], call.builder, *given, call.kinds[2].numbers)
 
 
 def _add_entries(
@@ -155,15 +128,14 @@ def _add_outer(kind: Symmetric, builder: Builder, matrix: Value, weight: Value, 
 
 @_compiles(symmetric.diagonal, "m", "v")
 def _diagonal(kind: Symmetric, builder: Builder, matrix: Value, out: Value) -> None:
-    kind.by_rows(builder, lambda row: kind.apply(builder, tiles.diagonal, same, row, matrix), out)
+    with each_row(builder, kind.repeats, kind.side, out) as (_, row):
+        kind.apply(builder, tiles.diagonal, same, row, matrix)
 
 
 @_compiles(symmetric.times, "mv", "v")
 def _times(kind: Symmetric, builder: Builder, matrix: Value, v: Value, out: Value) -> None:
-    def multiply_row(row: Value, result: Value) -> None:
+    with each_row(builder, kind.repeats, kind.side, v, out) as (_, row, result):
         kind.apply(builder, tiles.times, multiply, result, matrix, row)
-
-    kind.by_rows(builder, multiply_row, v, out)
 
 
 @_compiles(symmetric.solve, "mvv", "v")
@@ -172,15 +144,13 @@ def _solve(kind: Symmetric, builder: Builder, matrix: Value, *vectors: Value) ->
         pivot = extreme(">")(builder, add(builder, entry, extra), extra)
         return builder.fdiv(like(entry, 1.0), pivot)
 
-    def solve_row(extra: Value, b: Value, out: Value) -> None:
-        if factors is not matrix:
-            Formula(same, [matrix]).store(builder, kind.numbers, factors)
-        kind.apply(builder, tiles.factor, inverse, factors, factors, extra)
-        kind.apply(builder, tiles.solve, multiply, out, factors, b)
-
     # Each row has a diagonal of its own, and so factors of its own.
     spare = kind.taken(builder, INT64(kind.numbers)) if kind.repeats > 1 else None
     factors = matrix if spare is None else kind.data(builder, spare)
-    kind.by_rows(builder, solve_row, *vectors)
+    with each_row(builder, kind.repeats, kind.side, *vectors) as (_, extra, b, out):
+        if spare is not None:
+            Formula(same, [matrix]).store(builder, kind.numbers, factors)
+        kind.apply(builder, tiles.factor, inverse, factors, factors, extra)
+        kind.apply(builder, tiles.solve, multiply, out, factors, b)
     if spare is not None:
         release(builder, kind, spare)

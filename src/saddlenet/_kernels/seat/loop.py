@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from saddlenet._kernels.compiler.entry import (
-    atomic_increment,
+    atomic_add,
     atomic_load,
     atomic_lower,
     entry_point,
@@ -90,7 +90,7 @@ def advance(
                     atomic_lower(diverged, turn)
         if threads > 1:
             arrivals += threads
-            atomic_increment(barrier)
+            atomic_add(barrier, 1)
             spins = 0
             while atomic_load(barrier) < arrivals:
                 spins += 1

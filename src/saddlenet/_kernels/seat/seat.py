@@ -21,8 +21,14 @@ from saddlenet._kernels.compiler.views import Frame, Member, Members, View, each
 from saddlenet._kernels.linalg.ranking import Ranking
 from saddlenet._kernels.seat import methods, places
 from saddlenet._kernels.seat.constraints import each_constraint
-from saddlenet._kernels.seat.messages import deliver, mixed_member
-from saddlenet._kernels.seat.places import Locate, component_view, fields_of, flag
+from saddlenet._kernels.seat.places import (
+    Locate,
+    component_view,
+    deliver,
+    fields_of,
+    flag,
+    mixed_member,
+)
 
 AHEAD = 512  # numbers: samples come from main memory, and are asked for this early
 

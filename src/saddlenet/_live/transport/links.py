@@ -9,9 +9,9 @@ import numpy as np
 
 from saddlenet._base.storage import Arrays, prefixed
 from saddlenet._base.types import Floats
+from saddlenet._engine.coding import Coder
 from saddlenet._engine.compression import Compression
-from saddlenet._engine.links.base import Links
-from saddlenet._engine.links.coding import Coder
+from saddlenet._engine.links import Links
 from saddlenet._engine.memory import Memory
 from saddlenet._live.transport import wire
 
