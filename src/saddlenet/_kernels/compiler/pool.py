@@ -218,6 +218,7 @@ def _holds_buffers(kind: Kind) -> bool:
 
 
 def _count(builder: Builder, change: Op, kind: Kind, value: Value) -> None:
+    kind = kind.this if isinstance(kind, types.BoundFunction) else kind  # a method holds its owner
     if isinstance(kind, Pooled):
         top = _at(builder, builder.extract_value(value, [2, 0]), kind.shelf)
         shared(builder, change.__name__, change, kind.owner(builder, value), top, inline=True)
