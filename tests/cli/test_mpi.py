@@ -149,3 +149,18 @@ def test_constraints_by_site_and_round_go_on_across_ranks():
     found = json.loads(Path("parts/summary.json").read_text())["violation"]
     assert found["clipped"] == pytest.approx(local["violation"]["clipped"])
     assert found["sums"]["e"] == pytest.approx(local["violation"]["sums"]["e"])
+
+
+@pytest.mark.parametrize("loss", ["softmax:l1=0.001", *long("own_losses:Bent")])
+def test_a_model_longer_than_a_row(loss, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(240, 2)), columns=["u", "v"])
+    rows = rows.assign(site=np.arange(240) % 4, y=(rows.u > 0) * 1 + (rows.v > 0))
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    line = f"run {tmp_path / 'rows.csv'} --site site --target y --loss {loss}"
+    (status, out, err), local = on_ranks(2, line), summary(line)
+    assert status == 0, err
+    found, expected = (pd.json_normalize(each["models"]) for each in (json.loads(out), local))
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-8)
+    assert json.loads(out)["mean_loss"] == pytest.approx(local["mean_loss"], rel=1e-6)

@@ -9,7 +9,7 @@ import transcriptions as paper
 from numpy.testing import assert_allclose, assert_array_equal
 
 import saddlenet as sn
-from saddlenet._engine.coding import is_stale, misleads
+from saddlenet._engine.coding import Metric, is_stale, misleads
 
 DATA = paper.Data(0, 6, rounds=60, dimension=10)
 STREAM = sn.Stream.from_arrays(DATA.features, DATA.targets)
