@@ -171,7 +171,7 @@ def test_a_packet_is_judged_in_the_norm_of_the_messages_matrix(full):
         root, gaps = rng.normal(size=(4, 4)), rng.normal(size=(2, 5))
         matrix = root @ root.T if full else np.diag(root[0] ** 2)
         packed = matrix[np.triu_indices(4)] if full else matrix.diagonal()
-        message, metric = np.r_[rng.normal(size=5), packed], (5, 4, full)
+        message, metric = np.r_[rng.normal(size=5), packed], Metric(5, 4, full)
         was, now = (gap[1:] @ matrix @ gap[1:] for gap in gaps)
         assert misleads(metric, vectors, message, *(message[:5] - gaps)) == (now > was)
     grown = np.r_[message[:-1], 1.3 * message[-1]]
