@@ -92,11 +92,11 @@ def test_tuning_gives_all_the_same_search_on_other_trials_than_are_reported():
     others = set(opened) - {trial.seed for trial in comparison.rows[0].trials}
     assert len(others) == 3
     for row in comparison.rows[:2]:
-        assert list(row.search.regrets) == [None, *steps]
-        assert row.search.regrets[9.0] == np.inf
+        assert list(row.search.along("step")) == [None, *steps]
+        assert row.search.along("step")[9.0] == np.inf
         spec = f"{row.algorithm}:step=0.03"
         runs = [sn.run(scenario(seed), "cycle", spec).regret.networked for seed in others]
-        assert row.search.regrets[0.03] == pytest.approx(np.mean(runs))
+        assert row.search.along("step")[0.03] == pytest.approx(np.mean(runs))
     assert [row.spec for row in comparison.rows[1:]] == ["daol:step=0.03", *algorithms[2:]]
     assert "daol:step=0.001, central-rls" in comparison.notes[0]
 
@@ -111,7 +111,7 @@ def test_one_data_set_is_tuned_on_its_first_fifth_and_reported_on_the_rest():
         sn.run(sn.Stream.from_arrays(features[part], targets[part]), "cycle", PAIR[1])
         for part in (slice(20), slice(20, None))
     )
-    assert comparison.rows[0].search.regrets[0.03] == pytest.approx(early.regret.networked)
+    assert comparison.rows[0].search.along("step")[0.03] == pytest.approx(early.regret.networked)
     assert regrets(comparison.rows[0]) == pytest.approx([late.regret.networked])
     assert any("first 20 rounds" in note for note in comparison.notes)
     assert any("at an end of the search" in note for note in comparison.notes)
@@ -128,8 +128,8 @@ def test_the_default_search_follows_the_size_of_the_columns():
     features = 1000 * rng.normal(size=(200, 4, 10))
     stream = sn.Stream.from_arrays(features, features.sum(axis=2))
     (row,) = sn.compare(stream, "cycle", ["daol"], tune=True).rows
-    assert 1e-9 < row.search.best < 1e-6
-    assert not row.search.at_edge
+    assert 1e-9 < row.search.chosen["step"] < 1e-6
+    assert not row.search.is_edge("step")
 
 
 def test_trials_on_one_data_set_move_the_sites_or_say_that_they_are_the_same():

@@ -92,7 +92,7 @@ def test_a_typed_experiment_may_have_labels_patterns_and_dotted_sweeps(command, 
         ('scenario = "sensors"\n[sweep]\nnetwork = [3]', "must be text"),
         ('scenario = "sensors"\n[sweep]\ntrials = 3', "list of different values"),
         ("files = [1]", "files[0] is 1, but it must be text in quotes"),
-        ("version = 3", "Upgrade"),
+        ("version = 4", "Upgrade"),
         ("", "must give either files"),
     ],
 )

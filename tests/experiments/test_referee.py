@@ -107,8 +107,8 @@ def test_the_measure_decides_the_step_and_the_ranking():
     def compared(measure):
         return sn.compare(mixed, "cycle", ["daol"], trials=2, tune=[1e-4, 0.03], measure=measure)
 
-    assert compared("regret").rows[0].search.best == 0.03
-    assert compared("disagreement").rows[0].search.best == 1e-4
+    assert compared("regret").rows[0].search.chosen["step"] == 0.03
+    assert compared("disagreement").rows[0].search.chosen["step"] == 1e-4
     found = sn.compare(mixed, "cycle", [DAMPED, DAOL], trials=2, measure="own-loss")
     assert [row["behind_best"] == 0 for row in found.to_dict()["summary"]] == [False, True]
 

@@ -203,7 +203,7 @@ def test_with_no_comparator_nothing_reports_a_regret(tmp_path):
 
     found = sn.compare(MOVING, "cycle", [Plain, Plain(0.001)], Linear, tune=[0.01, 0.1])
     assert [row.status for row in found.rows] == ["ok", "ok"]
-    assert found.rows[0].search.best == 0.1
+    assert found.rows[0].search.chosen["step"] == 0.1
     assert "regret" not in str(found).splitlines()[0] and "no regret is reported" in str(found)
     assert "loss-by-round.png" in found.save(tmp_path / "comparison")
 

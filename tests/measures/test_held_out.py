@@ -47,6 +47,8 @@ def test_many_classes_and_a_liar():
     right = (result.models.reshape(4, 3, 3) @ test[0].T).argmax(axis=1) == test[1]
     assert result.test.accuracy == pytest.approx(right[[0, 2, 3]].mean())
     assert result.to_dict()["test"]["site_loss"]["1"] is None
+    (row,) = sn.compare(stream, "cycle", ["daol"], "softmax:l2=0.01", tune=[0.1], test=test).rows
+    assert row.measure("test-accuracy").mean > 0.7 and row.regret.mean > 0
 
 
 def test_a_comparison_ranks_by_test_accuracy_and_tunes_without_seeing_it(tmp_path):

@@ -6,14 +6,7 @@ import numpy as np
 
 from saddlenet._algorithms.damped_saddle_point import SAME_START
 from saddlenet._base.errors import InputError
-from saddlenet._bounds.statements import (
-    Bounds,
-    Constants,
-    Inequality,
-    energies,
-    gradients_at,
-    steepest,
-)
+from saddlenet._bounds.statements import Bounds, Constants, Inequality, energies, replayed, steepest
 from saddlenet._engine.program import Program
 from saddlenet._engine.simulation import simulate
 from saddlenet._networks import Network, spectra
@@ -98,7 +91,7 @@ class LazyReplay:
 
     def __init__(self, result: Result) -> None:
         problem, self._program = result._problem, result._problem.program
-        self._stream = problem.stream
+        self._problem = problem
         self._engine = simulate(self._program, result.network, start=problem.start)
         first = self._engine.models
         if np.ptp(first, axis=0).any():
@@ -121,11 +114,9 @@ class LazyReplay:
     def _play(self, start: int, stop: int) -> None:
         program = self._program
         reach, step = program.domain.reach(program.dimension), program.constants["step"]
-        for chunk in self._stream.chunks(start, stop):
+        for chunk, plays, gradients in replayed(self._problem, self._engine, start, stop):
             _require_uncut(program, chunk)
-            plays = self._engine.learn(chunk, record=True)
-            assert plays is not None
-            moves = step * gradients_at(program, chunk, plays).mean(axis=1)
+            moves = step * gradients.mean(axis=1)
             means = self._mean - np.cumsum(moves, axis=0)
             centres = program.projected(np.vstack([self._mean, means[:-1]]))
             self._mean = means[-1]

@@ -14,7 +14,7 @@ from dataclasses import astuple
 import numpy as np
 
 from saddlenet._base.types import Floats, Ints
-from saddlenet._bounds.statements import Bounds, Constants, Inequality, gradients_at, steepest
+from saddlenet._bounds.statements import Bounds, Constants, Inequality, replayed, steepest
 from saddlenet._engine.simulation import simulate
 from saddlenet._kernels.compiler.cache import compiled
 from saddlenet._session.problem import Problem
@@ -37,14 +37,7 @@ def published_bounds(result: Result) -> Bounds:
 
     def inequality(measured: float, price_term: float) -> Inequality:
         start = (distance * distance + price_term) / (2 * step)
-        sides = (
-            start
-            + step
-            * rounds
-            / 2
-            * (c.primal_gradient * c.primal_gradient + c.dual_gradient * c.dual_gradient)
-            for c in (observed, beforehand)
-        )
+        sides = (start + step * rounds / 2 * c.squared_gradients for c in (observed, beforehand))
         return Inequality(measured, *(unit * side for side in sides))
 
     # λ·Σ_t Cx_t − ‖λ − λ_1‖²/(2ε) is largest at the projection of λ_1 + ε Σ_t Cx_t.
@@ -113,10 +106,7 @@ class Replay:
         self.disagreement = np.zeros_like(self._prices)  # Σ_t Cx_t
         self.steepest = 0.0  # the longest that any ∇f_it can be in X
         squares = np.zeros(4)
-        for chunk in self._problem.stream.chunks(start, stop):
-            plays = self._engine.learn(chunk, record=True)
-            assert plays is not None
-            gradients = gradients_at(program, chunk, plays)
+        for chunk, plays, gradients in replayed(self._problem, self._engine, start, stop):
             compiled(_follow_prices)(
                 plays, gradients, *links, *settings, self._prices, self.disagreement, squares
             )

@@ -1,16 +1,18 @@
 """What `bounds` returns, and the gradients from which both kinds take their constants."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass
 from math import isnan
 
 import numpy as np
 
 from saddlenet._base.types import Floats
+from saddlenet._engine.engine import Engine
 from saddlenet._engine.predictor import Predictor
 from saddlenet._engine.program import Program
 from saddlenet._kernels.seat.evaluate import evaluate
+from saddlenet._session.problem import Problem
 from saddlenet._streams.chunk import Chunk
 
 Rows = list[list[str]]
@@ -23,6 +25,10 @@ class Constants:
     dual_radius: float  # C_λ; as observed, the largest ‖λ_ij‖
     primal_gradient: float  # L_x
     dual_gradient: float  # L_λ
+
+    @property
+    def squared_gradients(self) -> float:
+        return float(np.square([self.primal_gradient, self.dual_gradient]).sum())
 
 
 @dataclass(frozen=True)
@@ -108,7 +114,17 @@ class Bounds:
         return "\n".join(lines[:-1])
 
 
-def gradients_at(program: Program, chunk: Chunk, plays: Floats) -> Floats:
+def replayed(
+    problem: Problem, engine: Engine, start: int, stop: int
+) -> Iterator[tuple[Chunk, Floats, Floats]]:
+    """Play these rounds again. Yields each chunk with its plays, and the gradients there."""
+    for chunk in problem.stream.chunks(start, stop):
+        plays = engine.learn(chunk, record=True)
+        assert plays is not None
+        yield chunk, plays, _gradients_at(problem.program, chunk, plays)
+
+
+def _gradients_at(program: Program, chunk: Chunk, plays: Floats) -> Floats:
     """∇f_it(x_it), shaped like the plays."""
     from scipy.sparse import csr_array  # slow to import, and most reports have no bound
 

@@ -45,8 +45,8 @@ def reproduce(
     print(f"The figures are in {out / 'report.html'}. Verdicts, over {size.seeds} seeds:")
     if quick:
         print(report.REDUCED)
-    header, *rows = report.claim_table(claims)
-    table = Table(*header, box=box.HORIZONTALS, show_lines=True, show_edge=False)
-    for row in rows:
+    verdicts = report.claim_table(claims)
+    table = Table(*verdicts.header, box=box.HORIZONTALS, show_lines=True, show_edge=False)
+    for row in verdicts.rows:
         table.add_row(*row)
     Console(markup=False, highlight=False).print(table)

@@ -233,7 +233,7 @@ def _labelled(algorithms: Algorithms) -> dict[str, Algorithm]:
         labelled = {str(label): as_algorithm(spec) for label, spec in algorithms.items()}
     else:
         several = isinstance(algorithms, list | tuple)
-        given = [as_algorithm(each) for each in (algorithms if several else [algorithms])]  # type: ignore[list-item,arg-type]
+        given = [as_algorithm(each) for each in (algorithms if several else [algorithms])]  # type: ignore[arg-type]
         labels = [_label(algorithm) for algorithm in given]
         labelled = {}
         for label, algorithm in zip(labels, given, strict=True):

@@ -77,7 +77,7 @@ class Criterion:
         if isinstance(owner, HeldOut):
             return Curve(owner.rounds, owner.bytes_sent.astype(float), values)
         rounds = owner.rounds[scored := owner.rounds > trial.warmup]
-        return Curve(rounds, rounds * (trial.bytes_sent / trial.rounds), values[scored])
+        return Curve(rounds, np.multiply(rounds, trial.bytes_sent / trial.rounds), values[scored])
 
     def of(self, trial: Trial) -> float:
         """NaN where the trial diverged, or has no such measure."""

@@ -41,7 +41,7 @@ def _keep_to_constant_steps(values: dict[str, Any], _: object) -> None:
         values["tune"] = {"schedule": ["constant"]}
 
 
-EXPERIMENT = Format("experiment", {2: [_keep_to_constant_steps]})
+EXPERIMENT = Format("experiment", {2: [_keep_to_constant_steps], 3: []})  # 3 may have a test set
 
 
 @dataclass(frozen=True)

@@ -228,7 +228,7 @@ def _cell(criterion: Criterion, mean: float, margin: float) -> str:
 def tuned_step(row: Entry) -> str:
     chosen = row.search.chosen if row.search else {}
     if "step" not in chosen:
-        return "default" if row.search and len(row.search.regrets) > 1 else ""
+        return "default" if row.search and len(row.search.along("step")) > 1 else ""
     return under_schedule(f"{chosen['step']:g}", chosen.get("schedule"))
 
 

@@ -17,6 +17,7 @@ from saddlenet._experiments.criteria import Criterion
 from saddlenet._experiments.sweeps import MAX_SETTINGS, typed_parameter, values_of
 from saddlenet._experiments.trials import Trial
 from saddlenet._losses import Objective
+from saddlenet._session.problem import matched
 from saddlenet._streams.adversaries import AdversaryStream
 from saddlenet._streams.base import Description, Stream
 from saddlenet._streams.chunk import Chunk
@@ -49,22 +50,10 @@ class Search:
             if not choice or {k: v for k, v in choice.items() if k != name} == rest
         }
 
-    @property
-    def regrets(self) -> dict[float | None, float]:
-        return self.along("step")
-
-    @property
-    def best(self) -> float | None:
-        return self.chosen.get("step")
-
     def is_edge(self, name: str) -> bool:
         """Whether a wider search might do better. Nothing lies beyond a 0."""
         values, value = [v for v in self.along(name) if is_number(v)], self.chosen.get(name)
         return len(values) > 1 and bool(value) and value in (min(values), max(values))
-
-    @property
-    def at_edge(self) -> bool:
-        return self.is_edge("step")
 
 
 def is_number(value: Any) -> bool:
@@ -185,13 +174,17 @@ class Window(Stream):
     def __init__(self, whole: Stream, start: int, stop: int, loss: Objective) -> None:
         for name in Stream.__annotations__:
             setattr(self, name, getattr(whole, name))
-        self._whole, self._start = whole, start
+        self._whole, self._start = matched(whole, loss)[0], start
         self.rounds, self.warmup = stop - start, max(0, whole.warmup - start)
         self.lipschitz, self.loss = whole.lipschitz if loss == whole.loss else None, loss
 
     @property
     def description(self) -> Description:
         return self._whole.description
+
+    def numbered(self) -> tuple[Stream, int]:
+        """The whole's classes, since these rounds may lack some."""
+        return self, self._whole.numbered()[1]
 
     def read(self, start: int, stop: int, agents: range | None = None) -> Chunk:
         chunk = self._whole.read(self._start + start, self._start + stop, agents)

@@ -6,7 +6,15 @@ from saddlenet._losses.base import Loss, Objective
 from saddlenet._losses.standard import Hinge, Huber, Kinked, Logistic, Softmax, Squared
 
 __all__ = [
-    *("LOSSES", "Hinge", "Huber", "Kinked", "Logistic", "Loss", "Objective", "Softmax", "Squared"),
+    "LOSSES",
+    "Hinge",
+    "Huber",
+    "Kinked",
+    "Logistic",
+    "Loss",
+    "Objective",
+    "Softmax",
+    "Squared",
     "as_loss",
 ]
 

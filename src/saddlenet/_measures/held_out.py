@@ -8,7 +8,7 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from saddlenet._measures.comparator import Comparator
 from saddlenet._measures.comparator.rows import summed_losses
 from saddlenet._streams.arrays import as_floats
 from saddlenet._streams.base import Stream
+from saddlenet._streams.chunk import Chunk
 
 CURVE_AGENTS = 256  # the most whose models are scored before the end
 _DIGITS = 5  # a point's round has so many leading bits, which gives 16 points to each doubling
@@ -44,29 +45,9 @@ class HeldOut:
     accuracy_curve: Floats | None = field(repr=False)
 
 
-class HeldOutRows(NamedTuple):
-    features: Any  # (rows, columns), dense or CSR, in the units that the agents learn in
-    targets: Floats
-
-    def to_arrays(self) -> Arrays:
-        h = self.features
-        if isinstance(h, np.ndarray):
-            return self._asdict()
-        return {"data": h.data, "indices": h.indices, "indptr": h.indptr, "targets": self.targets}
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays, columns: int) -> "HeldOutRows":
-        if "features" in arrays:
-            return cls(arrays["features"], arrays["targets"])
-        from scipy.sparse import csr_array
-
-        parts = arrays["data"], arrays["indices"], arrays["indptr"]
-        return cls(csr_array(parts, (len(arrays["targets"]), columns)), arrays["targets"])
-
-
-def as_test(test: Any, stream: Stream, loss: Objective) -> HeldOutRows | None:
+def as_test(test: Any, stream: Stream, loss: Objective) -> Chunk | None:
     """From (features, targets), or for a table from files or a frame with its columns."""
-    if test is None or isinstance(test, HeldOutRows):
+    if test is None or isinstance(test, Chunk):
         return test
     named = isinstance(test, str | os.PathLike)
     pair = isinstance(test, tuple | list) and not any(
@@ -77,13 +58,17 @@ def as_test(test: Any, stream: Stream, loss: Objective) -> HeldOutRows | None:
 
         options = stream.description.options
         source = _one_frame(test, options.target) if pair else test
-        return HeldOutRows(*encode_table(schema, options, source))
+        return _chunk(*encode_table(schema, options, source))
     if named or not pair or len(test) != 2:
         raise InputError(
             "test must be a pair of arrays, (features, targets), since the stream is no table. "
             "If the loss needs no targets, give (features, None)."
         )
-    return _from_arrays(*test, stream.dimension, loss)
+    return _from_arrays(test[0], test[1], stream.dimension, loss)
+
+
+def _chunk(features: Any, targets: Floats) -> Chunk:
+    return Chunk(0, 1, np.array([0, len(targets)]), features, targets)
 
 
 def _one_frame(pair: Any, target: str) -> Any:
@@ -100,7 +85,7 @@ def _one_frame(pair: Any, target: str) -> Any:
     return features.hstack(type(features)({target: targets.tolist()}))  # Polars
 
 
-def _from_arrays(features: Any, targets: Any, columns: int, loss: Objective) -> HeldOutRows:
+def _from_arrays(features: Any, targets: Any, columns: int, loss: Objective) -> Chunk:
     sparse = hasattr(features, "tocsr")
     h = features if sparse else as_floats("The test features", features)
     y = np.zeros(h.shape[:-1]) if targets is None else as_floats("The test targets", targets)
@@ -127,7 +112,7 @@ def _from_arrays(features: Any, targets: Any, columns: int, loss: Objective) -> 
             f"A test target is {stray[0]:g}, but the classes of {loss.name} are "
             f"{', '.join(map(str, classes))}. Label the test rows as the stream's are."
         )
-    return HeldOutRows(h, y)
+    return _chunk(h, y)
 
 
 def _classifies(loss: Objective) -> bool:
@@ -148,7 +133,7 @@ class HeldOutMeter:
     """`block` is this rank's agents, and `measured` the network's numbers for those that count."""
 
     def __init__(
-        self, rows: HeldOutRows, stream: Stream, loss: Objective, block: range, measured: Ints
+        self, rows: Chunk, stream: Stream, loss: Objective, block: range, measured: Ints
     ) -> None:
         self._rows, self._loss, self._block = rows, loss, block
         self._unit = stream.target_scale**loss.power
@@ -174,7 +159,8 @@ class HeldOutMeter:
 
     @np.errstate(all="ignore")  # models may have diverged
     def _scores(self, models: Floats) -> Floats:
-        loss, (h, y), right = self._loss, self._rows, np.full(len(models), np.nan)
+        h, y = self._rows.features, self._rows.targets
+        loss, right = self._loss, np.full(len(models), np.nan)
         for place, x in enumerate(models if _classifies(loss) else ()):
             right[place] = np.mean(_classes_at(loss, x, h) == y)
         return np.column_stack([self._unit * summed_losses(loss, models, h, y) / len(y), right])

@@ -1,7 +1,6 @@
-"""Measures over the honest agents and their rows alone, in a run where some agents lie."""
+"""Whom the measures cover: everyone, or where some agents lie, the honest ones and their rows."""
 
 import dataclasses
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,82 +11,63 @@ from saddlenet._measures.regret import Measures, SiteLosses
 from saddlenet._streams.base import Stream
 from saddlenet._streams.chunk import Chunk
 
-ByAgent = TypeVar("ByAgent", Floats, Ints)
-_AS_THE_WHOLE = ("rounds", "dimension", "warmup", "intercept", "sparse", "target_scale", "scale")
-
 
 class MeasuredAgents:
-    """Whom the measures cover: here everyone. `block` is this member's share of `stream`."""
+    """`stream` has their samples alone, and `block` is this rank's share of it."""
 
-    def __init__(self, stream: Stream, block: range) -> None:
-        self.stream, self.block = stream, block
-
-    def numbers(self) -> Ints:
-        """The network's numbers for them."""
-        return np.arange(self.stream.agents)
+    def __init__(self, stream: Stream, block: range, honest: Ints | None, team: Team) -> None:
+        self.stream, self.block, self._agents = stream, block, stream.agents
+        self.numbers = np.arange(stream.agents) if honest is None else honest  # in the network
+        self._own: Ints | None = None  # in this rank's block, where some are left out
+        if honest is not None:
+            self.block = range(*np.searchsorted(honest, [block.start, block.stop]))
+            if team.earliest(None if self.block else 1):
+                raise InputError("All of one rank's agents lie. Use fewer ranks, or other liars.")
+            self._own = honest[self.block.start : self.block.stop] - block.start
+            self.stream = _HonestStream(stream, honest, block)
 
     def samples_in(self, chunk: Chunk) -> Chunk:
-        """Their part of a chunk of this member's agents."""
-        return chunk
+        """Their part of a chunk of this rank's agents."""
+        return chunk if self._own is None else chunk.taking(self._own)
 
     def rows_in(self, chunk: Chunk) -> Ints | slice:
         """Where those samples are in it."""
-        return slice(None)
-
-    def of(self, models: Floats) -> Floats:
-        """Their part of all agents' models (..., N, p)."""
-        return models
-
-    def for_all_agents(self, measures: Measures) -> Measures:
-        """The measures numbered as in the network, with NaN for an agent that is left out."""
-        return measures
-
-
-class HonestAgents(MeasuredAgents):
-    def __init__(self, stream: Stream, block: range, honest: Ints, team: Team) -> None:
-        among = range(*np.searchsorted(honest, [block.start, block.stop]))
-        if team.earliest(None if among else 1):
-            raise InputError("All of one rank's agents are liars. Use fewer ranks, or other liars.")
-        self.honest, self._agents = honest, stream.agents
-        self._own = honest[among.start : among.stop] - block.start
-        super().__init__(_HonestStream(stream, honest, block), among)
-
-    def numbers(self) -> Ints:
-        return self.honest
-
-    def samples_in(self, chunk: Chunk) -> Chunk:
-        return chunk.taking(self._own)
-
-    def rows_in(self, chunk: Chunk) -> Ints:
+        if self._own is None:
+            return slice(None)
         return np.flatnonzero(np.isin(chunk.owners() % chunk.agents, self._own))
 
     def of(self, models: Floats) -> Floats:
-        return models.take(self.honest, axis=-2)
+        """Their part of all agents' models (..., N, p)."""
+        return models if self._own is None else models.take(self.numbers, axis=-2)
 
     def for_all_agents(self, measures: Measures) -> Measures:
-        def spread(values: ByAgent) -> ByAgent:
-            blank = 0 if values.dtype.kind == "i" else np.nan
-            wide = np.full((self._agents, *values.shape[1:]), blank, values.dtype)
-            wide[self.honest] = values
+        """The measures numbered as in the network, with NaN for an agent that is left out."""
+        if self._own is None:
+            return measures
+
+        def spread(values: Floats) -> Floats:
+            wide = np.full((self._agents, *values.shape[1:]), np.nan)
+            wide[self.numbers] = values
             return wide
 
-        curves, losses = measures.curves, vars(measures.site_losses)
-        if broken := measures.violation:
-            sums = {name: spread(getattr(broken, name)) for name in ("sums", "clipped_sums")}
-            broken = dataclasses.replace(broken, **sums)
+        curves, broken = measures.curves, measures.violation
+        losses = {k: spread(v) for k, v in vars(measures.site_losses).items() if v is not None}
         return dataclasses.replace(
             measures,
-            violation=broken,
+            violation=broken
+            and dataclasses.replace(
+                broken, sums=spread(broken.sums), clipped_sums=spread(broken.clipped_sums)
+            ),
             regret=dataclasses.replace(measures.regret, local=spread(measures.regret.local)),
-            site_losses=SiteLosses(**{k: spread(v) for k, v in losses.items() if v is not None}),
+            site_losses=SiteLosses(np.nan_to_num(losses.pop("samples")).astype(int), **losses),
             curves=dataclasses.replace(
                 curves,
-                local_agents=self.honest[curves.local_agents],
-                variation_agents=self.honest[curves.variation_agents],
+                local_agents=self.numbers[curves.local_agents],
+                variation_agents=self.numbers[curves.variation_agents],
             ),
             last_plays=spread(measures.last_plays),
             averaged_plays=spread(measures.averaged_plays),
-            honest=self.honest,
+            honest=self.numbers,
         )
 
 
@@ -95,9 +75,9 @@ class _HonestStream(Stream):
     """The honest agents' samples, with those agents numbered from 0."""
 
     def __init__(self, whole: Stream, honest: Ints, block: range) -> None:
+        vars(self).update({name: getattr(whole, name) for name in Stream.__annotations__})
         self._block = block  # a rank can read its own agents' samples, and no others
         self._whole, self._honest, self.agents = whole, honest, len(honest)
-        vars(self).update({name: getattr(whole, name) for name in _AS_THE_WHOLE})
 
     def read(self, start: int, stop: int, agents: range | None = None) -> Chunk:
         chosen = self._honest if agents is None else self._honest[agents.start : agents.stop]

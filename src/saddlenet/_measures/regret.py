@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Final, Literal, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from saddlenet._domains import Domain
 from saddlenet._engine.team import Team
 from saddlenet._kernels.seat.evaluate import evaluate
 from saddlenet._losses import Loss, Objective
-from saddlenet._measures.comparator import Comparator, solve_comparator, with_each_rounds_least
+from saddlenet._measures.comparator import Comparator, solve_comparator
 from saddlenet._measures.scorer import Scorer, Violation, sample_losses
 
 Path = Floats | Literal["minimisers"] | None  # a model for each round, or each round's own best
@@ -107,35 +106,22 @@ class Measures:
         dynamic = self.regret.dynamic
         return self.comparator.found or not (dynamic is None or math.isnan(dynamic))
 
-    @cached_property
-    def variation(self) -> Floats:
-        return self._variation(self.last_plays)
-
-    @cached_property
-    def averaged_variation(self) -> Floats:
-        return self._variation(self.averaged_plays)
-
-    def _variation(self, plays: Floats) -> Floats:
-        variation = np.full(len(plays), np.nan)
-        variation[self.honest] = relative_variation(plays[self.honest], self.comparator.model)
-        return variation
+    def relative_variation(self, averaged: bool) -> Floats:
+        """Σ_k ‖x_j − x_k‖ / (N ‖x*‖) for each agent j."""
+        everyone = self.averaged_plays if averaged else self.last_plays
+        partners = plays = everyone[self.honest]
+        if len(plays) > EXACT_PARTNERS:
+            partners = np.random.default_rng(0).choice(plays, SAMPLED_PARTNERS, replace=False)
+        with np.errstate(over="ignore", invalid="ignore"):
+            apart = (plays - partner for partner in partners)
+            distances = (np.sqrt(np.einsum("ij,ij->i", each, each)) for each in apart)
+            variation = np.full(len(everyone), np.nan)
+            variation[self.honest] = sum(distances) / len(partners)
+        return variation / (float(np.linalg.norm(self.comparator.model)) or math.nan)
 
 
 def names_minimisers(path: object) -> bool:
     return isinstance(path, str) and path.lower().replace("z", "s") == MINIMISERS
-
-
-def relative_variation(plays: Floats, optimum: Floats) -> Floats:
-    """Σ_k ‖x_j − x_k‖ / (N ‖x*‖) for each agent j."""
-    partners = plays
-    if len(plays) > EXACT_PARTNERS:
-        partners = np.random.default_rng(0).choice(plays, SAMPLED_PARTNERS, replace=False)
-    total = np.zeros(len(plays))
-    with np.errstate(over="ignore", invalid="ignore"):
-        for partner in partners:
-            apart = plays - partner
-            total += np.sqrt(np.einsum("ij,ij->i", apart, apart))
-    return total / len(partners) / (float(np.linalg.norm(optimum)) or math.nan)
 
 
 class Replayed(NamedTuple):
@@ -158,7 +144,16 @@ def measure(
 ) -> Measures:
     """`models` are all agents' last models. `best` is an earlier run's, on the same rounds."""
     stream, loss, meter, pool = scorer.stream, scorer.loss, scorer.violations, team.pool
-    best = _comparator(scorer, domain, path, team, best)
+    best = best or solve_comparator(
+        stream,
+        loss,
+        domain,
+        scorer.rounds,
+        agents=scorer.agents if team.size > 1 else None,
+        pool=pool if team.size > 1 else None,
+        averages=meter.averages if meter else None,
+        by_round=isinstance(path, str),
+    )
     unit = stream.target_scale**loss.power
     rounds, losses, spread = scorer.curves()
     violation, broken = meter.totals(len(rounds)) if meter else (None, None)
@@ -219,19 +214,6 @@ def measure(
             violation=violation,
             constant_loss=unit * _constant_loss(loss, *replayed.targets),
         )
-
-
-def _comparator(
-    scorer: Scorer, domain: Domain, path: Path, team: Team, best: Comparator | None
-) -> Comparator:
-    problem = scorer.stream, scorer.loss, domain, scorer.rounds
-    agents, pool = (scorer.agents, team.pool) if team.size > 1 else (None, None)
-    averages = scorer.violations.averages if scorer.violations else None
-    whole = averages(0, scorer.rounds) if averages else None
-    best = best or solve_comparator(*problem, agents=agents, pool=pool, averages=whole)
-    if isinstance(path, str) and best.by_round is None:
-        return with_each_rounds_least(best, *problem, agents=agents, pool=pool, averages=averages)
-    return best
 
 
 def _constant_loss(loss: Objective, count: float, total: float, squares: float) -> float:

@@ -17,13 +17,14 @@ from saddlenet._engine.faults import Faults, as_faults
 from saddlenet._engine.intake import Intake
 from saddlenet._engine.program import Program, build_program, model_length
 from saddlenet._losses import Objective, Softmax, as_loss
-from saddlenet._measures.held_out import HeldOutRows, as_test
+from saddlenet._measures.held_out import as_test
 from saddlenet._measures.regret import MINIMISERS, Path, names_minimisers
 from saddlenet._networks import Network
 from saddlenet._privacy.mechanism import Mechanism
 from saddlenet._privacy.public import privately
 from saddlenet._privacy.releases import SimulatedReleases
 from saddlenet._streams.base import Stream
+from saddlenet._streams.chunk import Chunk
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Problem:
     stop_on_divergence: bool = True
     constraints: Constraints | None = field(default=None, kw_only=True)
     path: Path = field(default=None, kw_only=True)
-    test: HeldOutRows | None = field(default=None, kw_only=True)
+    test: Chunk | None = field(default=None, kw_only=True)
     compress: Compression | None = field(default=None, kw_only=True)
     privacy: Mechanism | None = field(default=None, kw_only=True)
     personal: bool = field(default=False, kw_only=True)

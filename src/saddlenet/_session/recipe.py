@@ -18,13 +18,13 @@ from saddlenet._domains import as_domain
 from saddlenet._engine.compression import as_compression
 from saddlenet._engine.faults import as_faults
 from saddlenet._losses import as_loss
-from saddlenet._measures.held_out import HeldOutRows
 from saddlenet._networks import Network
 from saddlenet._networks.generators import GENERATORS
 from saddlenet._privacy import as_budget, require_budget, require_private
 from saddlenet._privacy.mechanism import Mechanism
 from saddlenet._session.problem import Problem, on_network, pose
 from saddlenet._streams.base import Stream
+from saddlenet._streams.chunk import Chunk
 from saddlenet._streams.scenarios import as_scenario
 
 DEFAULT_ROUNDS = 1000
@@ -135,7 +135,7 @@ class Recipe:
         kept["privacy"] = stored and typed(stored, Mechanism, "The checkpoint's privacy")
         kept["path"] = arrays.get("path", recipe.path)
         if recipe.test:
-            kept["test"] = HeldOutRows.from_arrays(under("test", arrays), stream.dimension)
+            kept["test"] = Chunk.from_arrays(0, 1, under("test", arrays))
         if recipe.constraints:
             kept["constraints"] = restored_constraints(header["constraints"], arrays)
         return recipe, pose(stream, network, header["algorithm"], **recipe.keywords() | kept)

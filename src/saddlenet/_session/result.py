@@ -144,7 +144,7 @@ class Result:
 
     def relative_variation(self, averaged: bool = False) -> Floats:
         """Σ_k ‖x_j − x_k‖ / (N ‖x*‖) for each agent j: of the last plays, or time averages."""
-        return self._measured.averaged_variation if averaged else self._measured.variation
+        return self._measured.relative_variation(averaged)
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from saddlenet._base.errors import require_count, warn
 from saddlenet._domains import Domain
 from saddlenet._engine.faults import Faults
 from saddlenet._losses import Objective
+from saddlenet._measures.comparator import NOT_FOUND
 from saddlenet._session.problem import pose
 from saddlenet._session.result import Result
 from saddlenet._session.session import Session
@@ -113,6 +114,7 @@ def run(
     session.learn()
     result = session.result()
     if result._measures and result.status != "diverged":  # or a NaN would come with no reason
-        for note in result._measures.comparator.failures:
-            warn(note)
+        for note in result._measures.comparator.notes:
+            if NOT_FOUND in note:
+                warn(note)
     return result

@@ -12,7 +12,7 @@ from saddlenet._engine.simulation import first_plays, require_divisible
 from saddlenet._engine.team import Team
 from saddlenet._measures.comparator import Comparator
 from saddlenet._measures.held_out import HeldOutMeter
-from saddlenet._measures.honest import HonestAgents, MeasuredAgents
+from saddlenet._measures.honest import MeasuredAgents
 from saddlenet._measures.regret import measure
 from saddlenet._measures.scorer import Scorer
 from saddlenet._personal.losses import PersonalLosses
@@ -63,23 +63,22 @@ class Session(Simulation[Batch]):
         self._personal_losses = PersonalLosses(stream, program.loss, self.engine.agents)
         if problem.stop_on_divergence and not problem.personal:  # a mix can do without the model
             self.engine.stop_beyond(stream.scale)
-        self.measured = MeasuredAgents(stream, self.engine.agents)
-        if problem.faults and problem.faults.liars:
-            honest = problem.faults.honest(problem.network.names)
-            self.measured = HonestAgents(stream, self.engine.agents, honest, self.team)
+        faults, names = problem.faults, problem.network.names
+        honest = faults.honest(names) if faults and faults.liars else None
+        self.measured = MeasuredAgents(stream, self.engine.agents, honest, self.team)
         self.scorer = None
         if problem.regret:
             measured = self.measured
             self.scorer = Scorer(measured.stream, program.loss, measured.block, problem.seed)
             if problem.constraints:
-                self.scorer.watch(problem.constraints, program.domain, measured.numbers())
+                self.scorer.watch(problem.constraints, program.domain, measured.numbers)
         self._plays: list[Floats] | None = None
         if keep_plays:
             needed = 16 * stream.rounds * stream.agents * program.dimension
             require_memory(needed, "keep_plays", "Leave it out, or run fewer rounds.")
             self._plays = []
         self._held_out = problem.test and HeldOutMeter(
-            problem.test, stream, program.loss, own, self.measured.numbers()
+            problem.test, stream, program.loss, own, self.measured.numbers
         )
         self.records = bool(
             self.scorer or problem.test or on_predictions or self._personal or keep_plays

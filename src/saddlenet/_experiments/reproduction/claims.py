@@ -24,6 +24,7 @@ from saddlenet._experiments.reproduction.design import (
     Variant,
 )
 from saddlenet._experiments.standings import Entry
+from saddlenet._measures.regret import Curves
 
 # From T/2 to T, regret / t shrinks to 0.71 of itself if regret grows as √t, and stays if it is
 # linear. The line between them is drawn halfway.
@@ -73,33 +74,33 @@ class Claim:
         return (min(values), max(values)) if values else None
 
 
-def by_seed(row: Entry, curve: Callable[[Any], Floats]) -> Floats:
+def by_seed(row: Entry, curve: Callable[[Curves], Floats]) -> Floats:
     """A curve of each trial, (seeds, points). What overflowed is infinite."""
     return np.nan_to_num(
-        [curve(trial.curves) for trial in row.trials], nan=math.inf, posinf=math.inf
+        [curve(trial.curves) for trial in row.trials if trial.curves], nan=math.inf, posinf=math.inf
     )
 
 
-def networked(curves: Any) -> Floats:
+def networked(curves: Curves) -> Floats:
     rate: Floats = curves.networked / curves.rounds
     return rate
 
 
-def local(curves: Any) -> Floats:
+def local(curves: Curves) -> Floats:
     """Of the first agent, which is as good as any: the agents' data and places are alike."""
     rate: Floats = curves.local[:, 0] / curves.rounds
     return rate
 
 
-def averaged_variation(curves: Any) -> Floats:
+def averaged_variation(curves: Curves) -> Floats:
     return np.asarray(curves.averaged_variation.mean(axis=1))
 
 
-def variation(curves: Any) -> Floats:
+def variation(curves: Curves) -> Floats:
     return np.asarray(curves.variation.mean(axis=1))
 
 
-def last(row: Entry, curve: Callable[[Any], Floats]) -> float:
+def last(row: Entry, curve: Callable[[Curves], Floats]) -> float:
     return float(by_seed(row, curve)[:, -1].mean())
 
 
@@ -111,7 +112,7 @@ def trend(rate: Floats) -> str:
     return "falls" if end < FALLS * middle else "levels off"
 
 
-def behaves(row: Entry, curve: Callable[[Any], Floats], expected: str) -> Outcome:
+def behaves(row: Entry, curve: Callable[[Curves], Floats], expected: str) -> Outcome:
     rate = by_seed(row, curve).mean(axis=0)
     return Outcome(trend(rate) == expected, float(rate[-1]))
 
@@ -145,7 +146,7 @@ def growth(studies: Studies, network: str, method: Variant) -> tuple[Sequence[in
 def judge(studies: Studies) -> list[Claim]:
     def over(
         networks: Sequence[str], methods: Sequence[Variant], test: Callable[[Entry], Outcome]
-    ) -> Any:
+    ) -> dict[Conditions, Outcome]:
         return {
             (*_named(network, networks), reading, *method.choices): test(rows[method])
             for (network, reading), rows in studies.talk.items()
@@ -153,10 +154,12 @@ def judge(studies: Studies) -> list[Claim]:
             if network in networks
         }
 
-    def does(expected: str, curve: Any = local) -> Callable[[Entry], Outcome]:
+    def does(
+        expected: str, curve: Callable[[Curves], Floats] = local
+    ) -> Callable[[Entry], Outcome]:
         return lambda row: behaves(row, curve, expected)
 
-    def agrees(curve: Any) -> Callable[[Entry], Outcome]:
+    def agrees(curve: Callable[[Curves], Floats]) -> Callable[[Entry], Outcome]:
         return lambda row: Outcome((apart := last(row, curve)) < CLOSE, apart)
 
     published, sparse = design.PUBLISHED, ("cycle", "grid")
@@ -230,7 +233,9 @@ def _named(network: str, among: Sequence[str]) -> tuple[str, ...]:
     return (f"it is the {network} case",) if len(among) > 1 else ()
 
 
-def _slopes(studies: Studies, method: Variant, networks: Sequence[str]) -> dict[Any, Outcome]:
+def _slopes(
+    studies: Studies, method: Variant, networks: Sequence[str]
+) -> dict[Conditions, Outcome]:
     slopes = {_named(network, networks): slope(studies, network, method) for network in networks}
     return {key: Outcome(value <= ROOT_SLOPE, value) for key, value in slopes.items()}
 
@@ -286,7 +291,7 @@ def _agreement_without_optimum(studies: Studies) -> Claim:
     return Claim(text, "the mean model's distance from x*, over ‖x*‖", outcomes)
 
 
-def _gains(studies: Studies, methods: Sequence[Variant]) -> dict[Any, Outcome]:
+def _gains(studies: Studies, methods: Sequence[Variant]) -> dict[Conditions, Outcome]:
     """Against DAOL at the same step, so that only prices and averaging differ."""
     outcomes = {}
     for method in methods:

@@ -75,32 +75,36 @@ def evidence(claim: Claim) -> str:
     return f"{claim.measure}: {', and '.join(where)}"
 
 
-def claim_table(claims: Sequence[Claim]) -> list[list[str]]:
-    return [["Claim", "Verdict", "The number behind it"]] + [
+def claim_table(claims: Sequence[Claim]) -> Table:
+    rows = [
         [("(Ours) " if claim.ours else "") + claim.text, claim.verdict, evidence(claim)]
         for claim in claims
     ]
+    return Table(["Claim", "Verdict", "The number behind it"], rows, words=3)
 
 
-def regret_table(studies: Studies) -> list[list[str]]:
+def regret_table(studies: Studies) -> Table:
     """Networked regret / T in the talk's experiments."""
     columns = sorted(studies.talk, key=lambda key: key[1])
     header = [f"{network}, {reading.replace(' is', '')}" for network, reading in columns]
-    return [["Variant", *header]] + [
+    rows = [
         [method.label] + [number(last(studies.talk[key][method], networked), 3) for key in columns]
         for method in design.EVERY
     ]
+    return Table(["Variant", *header], rows)
 
 
-def rivals_table(studies: Studies) -> list[list[str]]:
+def rivals_table(studies: Studies) -> Table:
     """Networked regret where minimisers differ, and what each tuned method chose."""
     both = studies.spreads[1.0], studies.grids[1.0]
-    return [["Method", "On the cycle", "On the grid", "Regret, cycle", "Regret, grid"]] + [
+    header = ["Method", "On the cycle", "On the grid", "Regret, cycle", "Regret, grid"]
+    lines = [
         [method.label]
         + [_step(method, rows) for rows in both]
         + [with_margin(*rows[method].regret) for rows in both]
         for method in (design.DOGD[-1], design.DAMPED, *design.RIVALS)
     ]
+    return Table(header, lines, words=3)
 
 
 def _step(method: design.Variant, rows: Rows) -> str:
@@ -129,25 +133,20 @@ def write_tables(studies: Studies, claims: Sequence[Claim], folder: Path) -> Non
     (folder / "claims.json").write_text(text + "\n", encoding="utf-8")
     judged = (
         dict(zip(("claim", "verdict", "evidence"), row, strict=True))
-        for row in claim_table(claims)[1:]
+        for row in claim_table(claims).rows
     )
     write_records(folder / "claims.csv", judged)
     write_records(folder / "runs.csv", run_records(studies))
     tables = {
-        "claims": (claim_table(claims), 3, [r"0.3\linewidth"] * 3),
-        "regret": (regret_table(studies), 1, []),
-        "minimisers": (rivals_table(studies), 3, []),
+        "claims": tabular(claim_table(claims), [r"0.3\linewidth"] * 3),
+        "regret": tabular(regret_table(studies)),
+        "minimisers": tabular(rivals_table(studies)),
     }
-    for name, ((header, *rows), words, widths) in tables.items():
-        latex = tabular(Table(header, rows, words), widths)
+    for name, latex in tables.items():
         (folder / f"{name}.tex").write_text(latex, encoding="utf-8")
 
 
 REDUCED = "This run is smaller than the talk's experiments, so its verdicts are not about them."
-
-
-def is_reduced(size: design.Size) -> bool:
-    return size != design.Size(size.seeds, size.seed)
 
 
 def write_reproduction_report(studies: Studies, claims: Sequence[Claim], folder: Path) -> None:
@@ -161,7 +160,7 @@ def write_reproduction_report(studies: Studies, claims: Sequence[Claim], folder:
     def add(name: str, figure: Figure, caption: str) -> None:
         page.picture(save(figure, folder / f"{name}.png", for_print=True), caption)
 
-    page.notes([REDUCED] if is_reduced(size) else [])
+    page.notes([REDUCED] if size != design.Size(size.seeds, size.seed) else [])
     page.say(
         "The talk does not say whether each agent's H is redrawn each round, whether a pair of "
         "neighbours has one price or two, or what X, C_λ and the baselines' steps are. So each "
@@ -179,8 +178,7 @@ def write_reproduction_report(studies: Studies, claims: Sequence[Claim], folder:
         caption = f"Figure {place}. One agent's regret per round, on a {network} of {size.small}."
         add(f"{place}-{network}", figures.beside_averaging(studies, network), caption)
     page.say(f"Networked regret / T at T = {size.rounds:,}:")
-    header, *rows = regret_table(studies)
-    page.table(Table(header, rows))
+    page.table(regret_table(studies))
 
     page.heading("Growth, size and diameter")
     add(
@@ -206,8 +204,7 @@ def write_reproduction_report(studies: Studies, claims: Sequence[Claim], folder:
         "Our default is adaptive-saddle-point, which sends O(p²) numbers where the others send p.",
     )
     page.say("Networked regret at spread 1, with the step that each method took:")
-    header, *rows = rivals_table(studies)
-    page.table(Table(header, rows, words=3))
+    page.table(rivals_table(studies))
     _add_sites(page, studies)
     page.heading("The adversary")
     add(
@@ -260,5 +257,4 @@ def _add_verdicts(page: Page, claims: Sequence[Claim]) -> None:
         "is below 0. The verdicts are about the talk, and not the later journal paper, whose "
         "assumptions may differ."
     )
-    header, *rows = claim_table(claims)
-    page.table(Table(header, rows, words=3))
+    page.table(claim_table(claims))

@@ -8,6 +8,7 @@ leads to the minimiser, and a blend of them proves it.
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,7 +17,7 @@ from saddlenet._base.types import Floats
 from saddlenet._domains import Box, Domain, Reals
 from saddlenet._losses import Logistic, Loss, Softmax
 from saddlenet._measures.comparator import proof
-from saddlenet._measures.comparator.proof import Floor, Solution, Tangent
+from saddlenet._measures.comparator.proof import Comparator, Floor, Tangent
 from saddlenet._measures.comparator.quadratic import project, prox
 from saddlenet._measures.comparator.rows import Blocks, Rows, gradients_at, total_at
 from saddlenet._measures.comparator.smoothing import least_value, smoothing_for
@@ -45,21 +46,21 @@ class Descent:
         self.one_sided = (sizes > 0) & (np.abs(signed) == sizes)  # it only ever meets one class
         work = stored * rows.dimension / rows.columns + 20 * samples + 60 * rows.dimension
         self.passes = int(np.clip(_WORK / work, 300, 5000))
-        self.floor = Floor().raised(least_value(self.loss), -math.inf)
+        self.floor = Floor().raised(least_value(self.loss))
         self.best = Tangent(project(domain, np.zeros(rows.dimension)), math.inf, self.ridge)
         self.least = self.first = math.inf
         self.convex = True
         self.recent = deque[Tangent](maxlen=_MOST_TANGENTS * (rows.dimension <= _BUNDLE_UP_TO))
 
     @np.errstate(all="ignore")  # a loss may be infinite on a part of X
-    def solve(self, guess: Floats | None = None) -> Solution:
+    def solve(self, guess: Floats | None = None) -> Comparator:
         ones = np.ones(self.rows.dimension)
         guesses = [] if guess is None else [project(self.domain, guess)]
         for start in [self.best.x, ones / len(ones), ones, -ones, *guesses]:
             if self.tangent(project(self.domain, start)).height < math.inf:
                 break
         else:
-            return Solution.failed(self.best.x, math.nan, proof.NOT_FINITE)
+            return Comparator.lost(self.best.x, self.rows.totals, proof.NOT_FINITE)
         self.start, self.first = self.best.x, self.least
         self.scales = self._scales()
         for x in guesses:
@@ -73,7 +74,7 @@ class Descent:
             if self._is_within(proof.TIGHT if stalled else _TOLERANCE) or not self.convex:
                 break
             if not self._is_within(proof.ACCEPTED) and self._keeps_falling(origin):
-                return Solution.failed(self.best.x, self.least, proof.UNBOUNDED)
+                return Comparator.lost(self.best.x, self.rows.totals, proof.UNBOUNDED)
         # Where the model is long, each step of the bundle is slow.
         long = self.rows.dimension > 100
         if self.recent and not self._is_within(100 * proof.TIGHT if long else proof.TIGHT):
@@ -271,11 +272,13 @@ class Descent:
             least = total
         return True
 
-    def _solution(self) -> Solution:
+    def _solution(self) -> Comparator:
         x, least = self.best.x, self.least
         if not self.convex:
-            return Solution.failed(x, least, proof.NOT_CONVEX)
-        found = Solution.above(self.floor, x, least, proof.size_of(least, self.first, self.samples))
+            return Comparator.lost(x, self.rows.totals, proof.NOT_CONVEX)
+        found = Comparator.above(
+            self.floor, x, least, proof.size_of(least, self.first, self.samples), self.rows.totals
+        )
         if found.failure or type(self.domain) is not Reals:
             return found
         free = self.ridge + self.lasso == 0
@@ -283,7 +286,7 @@ class Descent:
         separable = type(self.loss) in (Logistic, Softmax) and free.all() and least < math.log(2)
         separable |= type(self.loss) is Logistic and (self.one_sided & free).any()
         idle = bool(self.smoothing) and (free.sum() > self.samples or not self.scales[free].all())
-        return found._replace(unique=not (separable or idle), exists=not separable)
+        return replace(found, unique=not (separable or idle), exists=not separable)
 
 
 class Bundle:

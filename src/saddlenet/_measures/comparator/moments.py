@@ -5,6 +5,7 @@ give the whole total, `SquaredTotal`, with no further pass.
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from saddlenet._base.errors import InputError
 from saddlenet._base.types import Floats
 from saddlenet._domains import Domain
 from saddlenet._measures.comparator import proof
-from saddlenet._measures.comparator.proof import Solution, Tangent
+from saddlenet._measures.comparator.proof import Comparator, Tangent
 from saddlenet._measures.comparator.quadratic import best_step, contains, project
 from saddlenet._measures.comparator.rows import Rows
 
@@ -156,16 +157,17 @@ class SquaredTotal:
     def totals(self, models: Floats) -> Floats:
         return np.asarray(self.samples * self.floor + self.excess(models))
 
-    def solve(self, domain: Domain, twins: bool) -> Solution:
+    def solve(self, domain: Domain, twins: bool) -> Comparator:
         x, inward = self.unconstrained, self.frame.inward
         if contains(domain, x):
-            found = Solution(x, float(self.totals(x)[0]), self.excess(x)[0] + self.rounding, True)
+            gap = float(self.excess(x)[0]) + self.rounding
+            found = Comparator(x, float(self.totals(x)[0]), gap, True, self.totals)
         else:
             found = self._within(domain)
         twin = twins and proof.has_twin(domain, found.x, inward, self.frame.idle, self.totals)
-        return found._replace(unique=False) if twin else found
+        return replace(found, unique=False) if twin else found
 
-    def _within(self, domain: Domain) -> Solution:
+    def _within(self, domain: Domain) -> Comparator:
         x, inward = project(domain, self.unconstrained), self.frame.inward
         for _ in range(2):  # the second solve mends the rounding of the first
             step, exact = best_step(inward, self.fit - inward @ x, domain, x)
@@ -177,6 +179,8 @@ class SquaredTotal:
         bend, none = np.full(len(x), self.samples * flattest), np.zeros(len(x))
         floor = proof.floor_under(tangent, domain, bend, none, nearby)
         # An exact step has had its optimality conditions checked.
-        floor = floor.raised(total - (1e-12 if exact else 1.0) * self.excess(x)[0], -math.inf)
-        found = Solution.above(floor, x, total, proof.size_of(total, first, self.samples))
-        return found._replace(gap=found.gap + self.rounding)
+        floor = floor.raised(total - (1e-12 if exact else 1.0) * self.excess(x)[0])
+        found = Comparator.above(
+            floor, x, total, proof.size_of(total, first, self.samples), self.totals
+        )
+        return replace(found, gap=found.gap + self.rounding)

@@ -6,6 +6,7 @@ chooses the steps, and ends when a plane under the total proves that little is l
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from saddlenet._domains import Domain, Reals
 from saddlenet._losses import Loss
 from saddlenet._measures.comparator import proof
 from saddlenet._measures.comparator.moments import Moments, SquaredTotal, shortest, white_frame
-from saddlenet._measures.comparator.proof import Floor, Solution, Tangent, has_twin
+from saddlenet._measures.comparator.proof import Comparator, Floor, Tangent, has_twin
 from saddlenet._measures.comparator.quadratic import SelfSolving, best_step, contains, project
 from saddlenet._measures.comparator.rows import Block, Blocks, Rows
 from saddlenet._measures.comparator.smoothing import least_value, smoothing_for
@@ -132,7 +133,7 @@ class Newton:
         finest = self.accuracy if isinstance(domain, SelfSolving) else 0.0
         self.narrowest = max(smoothing.narrowest, finest) * self.unit
         self.damping = 0.0
-        self.floor = Floor().raised(least_value(loss), -math.inf)
+        self.floor = Floor().raised(least_value(loss))
         self.likely_lower = self.floor.nearby  # an estimate, which only guides the rounding
         self.receding = False
         one_class = rows.intercept and abs(moments.mean[-1]) == 1.0
@@ -141,7 +142,7 @@ class Newton:
         )
 
     @np.errstate(all="ignore")  # a loss may be infinite on a part of X
-    def solve(self, twins: bool) -> Solution:
+    def solve(self, twins: bool) -> Comparator:
         best, least, patience = self.x, math.inf, 6
         far = 1e12 * (self.unit + np.linalg.norm(self.u))
         share = 1.0
@@ -154,7 +155,7 @@ class Newton:
             if local.total < least:
                 best, least, hessian = self.x, local.total, local.hessian
             if np.linalg.norm(self.u) > far and not self.bounded:
-                return Solution.failed(best, self._total(best), proof.UNBOUNDED)
+                return Comparator.lost(best, self.rows.totals, proof.UNBOUNDED)
             tolerance = self.accuracy * abs(least) + noise
             settled = max(tolerance, self._rounding_cost(local))
             step = self._step(local.gradient, local.hessian)
@@ -176,17 +177,17 @@ class Newton:
                 patience -= 1
             share = self._move(step)
         if least == math.inf:  # no feature varies, or the loss is not finite at the start
-            total = self._total(best)
-            flat = not len(self.u) and not self.loss.l1 and math.isfinite(total)
-            return Solution(best, total, 0.0, True, False) if flat else Solution.failed(best, total)
+            if len(self.u) or self.loss.l1 or not math.isfinite(total := self._total(best)):
+                return Comparator.lost(best, self.rows.totals)
+            return Comparator(best, total, 0.0, True, self.rows.totals, unique=False)
         short = shortest(self.frame, best)
         x = short if contains(self.domain, short) and not self.loss.l1 else best
         total = self._total(x)
         size = proof.size_of(total, first, self.samples) + 1e17 * self.noise
-        found = Solution.above(self.floor, x, total, size)
+        found = Comparator.above(self.floor, x, total, size, self.rows.totals)
         if self.receding or found.failure or not twins:
-            return found._replace(unique=False, exists=not self.receding)
-        return found._replace(unique=self._is_alone(x, hessian if total else 0 * hessian))
+            return replace(found, unique=False, exists=not self.receding)
+        return replace(found, unique=self._is_alone(x, hessian if total else 0 * hessian))
 
     def _total(self, x: Floats) -> float:
         return float(self.rows.totals(x)[0])
@@ -204,7 +205,7 @@ class Newton:
 
     def _local(self) -> Local:
         total, gradient, hessian, drift = self.white.at(self.u, self.width)
-        total += self.lasso @ np.abs(self.x)
+        total += float(self.lasso @ np.abs(self.x))
         return Local(total, gradient + self._tether * self.u, hessian, drift)
 
     def _step(self, gradient: Floats, hessian: Floats) -> Step:
@@ -266,7 +267,7 @@ class Newton:
         self.receding |= self.may_recede and converged and plane.receding
         end, unbalanced = self.x + step.x, float(np.linalg.norm(plane.gradient + step.normal))
         radius = self.unit + float(np.linalg.norm(self.u))
-        level = plane.height + self.lasso @ np.abs(end) - unbalanced * radius
+        level = plane.height + float(self.lasso @ np.abs(end)) - unbalanced * radius
         if step.exact:
             balanced = unbalanced <= plane.rounding
             nearby = level - proof.NEARBY * unbalanced * radius

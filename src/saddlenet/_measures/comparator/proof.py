@@ -2,19 +2,22 @@
 
 A convex total lies above each of its `Tangent`s, and a tangent's least value is a `Floor` under the
 total's. On a bounded domain, or with an L2 term, that floor holds everywhere: a gap. Otherwise the
-tangent must be nearly level, and the floor holds as far as its residual slope allows. A `Solution`
-whose total is not close above a floor has not been found.
+tangent must be nearly level, and the floor holds as far as its residual slope allows. A
+`Comparator` whose total is not close above a floor has not been found.
 """
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from saddlenet._base.types import Floats
 from saddlenet._domains import Ball, Domain
 from saddlenet._measures.comparator.quadratic import SelfSolving, best_step, project, prox
+
+Totals = Callable[[Floats], Floats]
 
 ACCEPTED = 1e-3  # the largest gap, as a share of the total, against which regret is reported
 TIGHT = 1e-6
@@ -40,31 +43,50 @@ class Floor(NamedTuple):
     everywhere: float = -math.inf  # on all of X
     nearby: float = -math.inf  # around the solution
 
-    def raised(self, everywhere: float, nearby: float) -> "Floor":
+    def raised(self, everywhere: float, nearby: float = -math.inf) -> "Floor":
         everywhere = max(self.everywhere, everywhere)  # NaN raises nothing
         return Floor(everywhere, max(self.nearby, everywhere, nearby))
 
 
-class Solution(NamedTuple):
-    x: Floats
-    total: float
-    gap: float  # infinite unless it was found
-    certified: bool  # the gap holds everywhere
-    unique: bool = True
+@dataclass(frozen=True)
+class Comparator:
+    """x*, which minimises the total loss F of the scored samples over the domain."""
+
+    x: Floats  # the best point reached, where it was not found
+    total: float  # F(x)
+    gap: float  # F(x) − min F is at most this, up to rounding
+    certified: bool  # False: `gap` rests on a residual, and holds around x only
+    # Each model's total loss: (K, p) to (K,). Under MPI every rank must call it alike.
+    totals: Totals = field(repr=False, compare=False)
+    unique: bool = True  # False where another minimiser was found, or none exists
     exists: bool = True
     failure: str = ""  # why it was not found
+    samples: int = 0
+    notes: tuple[str, ...] = ()
+    by_round: Floats | None = field(default=None, repr=False)  # each round's own least total
 
     @classmethod
-    def above(cls, floor: Floor, x: Floats, total: float, size: float) -> "Solution":
+    def above(cls, floor: Floor, x: Floats, total: float, size: float, totals: Totals) -> Self:
         """`size` is that of the total, against which a gap counts as small."""
-        sure, near = (max(total - lower, 0.0) + 1e-14 * abs(total) for lower in floor)
+        sure, near = (float(max(total - lower, 0.0) + 1e-14 * abs(total)) for lower in floor)
         if sure <= min(ACCEPTED * size, max(TIGHT * size, 10.0 * near)):
-            return cls(x, total, sure, True)
-        return cls(x, total, near, False) if near <= ACCEPTED * size else cls.failed(x, total)
+            return cls(x, total, sure, True, totals)
+        return (
+            cls(x, total, near, False, totals) if near <= ACCEPTED * size else cls.lost(x, totals)
+        )
 
     @classmethod
-    def failed(cls, x: Floats, total: float, failure: str = STALLED) -> "Solution":
-        return cls(x, total, math.inf, False, False, failure != UNBOUNDED, failure)
+    def lost(cls, x: Floats, totals: Totals, failure: str = STALLED) -> Self:
+        return cls(x, math.nan, math.inf, False, totals, False, failure != UNBOUNDED, failure)
+
+    @property
+    def found(self) -> bool:
+        return not self.failure
+
+    @property
+    def model(self) -> Floats:
+        """What users are shown: x, or NaN where it was not found."""
+        return self.x if self.found else np.full(len(self.x), np.nan)
 
 
 def size_of(total: float, first: float, samples: int, share: float = 1e-3) -> float:
@@ -89,11 +111,11 @@ def floor_under(
     if not math.isfinite(length + height):
         return floor
     if not length or not reach:
-        return floor.raised(height + lasso @ np.abs(x), -math.inf)
+        return floor.raised(height + float(lasso @ np.abs(x)))
     if domain.minimises_linear:
         tilted = slope + lasso * np.sign(x)
         corner = domain.linear_minimiser(tilted)
-        floor = floor.raised(height - slope @ x + tilted @ corner, -math.inf)
+        floor = floor.raised(height + float(tilted @ corner - slope @ x))
     span = reach if math.isfinite(reach) else float(np.linalg.norm(x)) or 1.0
     strides = [*(span / length * 100.0 ** np.arange(4)), *(1.0 / ridge[bent][:1])]
     for stride in strides[: 1 if isinstance(domain, SelfSolving) else None]:  # it fails from afar
@@ -116,9 +138,7 @@ def descent_within(x: Floats, scales: Floats, unit: float) -> Callable[[Floats],
     return lambda slope: radius * float(np.linalg.norm(slope / scales))
 
 
-def has_twin(
-    domain: Domain, x: Floats, fixed: Floats, idle: Floats, totals: Callable[[Floats], Floats]
-) -> bool:
+def has_twin(domain: Domain, x: Floats, fixed: Floats, idle: Floats, totals: Totals) -> bool:
     """Whether X holds another point as good as x. Moves along `idle` leave `fixed` x as it is."""
     if not idle.size:
         return False
