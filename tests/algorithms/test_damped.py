@@ -4,6 +4,8 @@ from numpy.testing import assert_allclose
 
 import saddlenet as sn
 
+WIDE = "ball:radius=1e9"  # it never binds, and its kernels are those that other tests compile
+
 
 def differing_agents(rounds):
     """Each agent meets the same three samples in every round, so the iteration can settle."""
@@ -18,7 +20,7 @@ def differing_agents(rounds):
 def test_it_reaches_the_optimum_where_the_domain_binds(domain):
     stream = differing_agents(1500)
     result = sn.run(stream, "cycle", "damped-saddle-point:step=0.03", domain=domain)
-    free = sn.run(stream, "cycle", "damped-saddle-point:step=0.03")
+    free = sn.run(stream, "cycle", "damped-saddle-point:step=0.03", domain=WIDE)
     assert np.linalg.norm(free.comparator - result.comparator) > 0.05
     assert_allclose(result.models, np.tile(result.comparator, (6, 1)), atol=1e-6)
 
@@ -35,7 +37,8 @@ def test_it_reaches_the_optimum_where_the_domain_binds(domain):
     ],
 )
 def test_lost_messages_leave_no_lasting_error(faults):
-    result = sn.run(differing_agents(4000), "cycle", "damped-saddle-point:step=0.03", faults=faults)
+    stream, algorithm = differing_agents(4000), "damped-saddle-point:step=0.03"
+    result = sn.run(stream, "cycle", algorithm, domain=WIDE, faults=faults)
     assert_allclose(result.models, np.tile(result.comparator, (6, 1)), atol=1e-5)
 
 
@@ -45,6 +48,8 @@ def test_its_default_step_is_safe_on_raw_columns():
     columns = [rng.normal(1010, 8, shape), rng.uniform(0, 1e4, shape), rng.normal(0.1, 0.02, shape)]
     features = np.stack(columns, axis=-1)
     targets = features @ [0.05, 0.01, 3.0] + rng.normal(size=shape)
-    result = sn.run(sn.Stream.from_arrays(features, targets), "cycle", "damped-saddle-point")
+    result = sn.run(
+        sn.Stream.from_arrays(features, targets), "cycle", "damped-saddle-point", domain=WIDE
+    )
     assert result.status == "ok"
     assert result.site_losses.final.max() < 0.1 * targets.var()

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import saddlenet as sn
 
 STEP, RADIUS = 0.03, 1.2
+WIDE = "ball:radius=1e9"  # it never binds, and its kernels are those that other tests compile
 
 
 class Problem:
@@ -156,7 +157,7 @@ def test_default_steps_survive_columns_that_grow_after_round_one(name):
     features[1:] *= 100
     features[1:500] += 1000  # all agents overshoot along one direction, on an even cycle
     stream = sn.Stream.from_arrays(features, features @ [1, -2, 3])
-    result = sn.run(stream, "cycle", name, regret=False)
+    result = sn.run(stream, "cycle", name, domain=WIDE, regret=False)
     np.testing.assert_allclose(result.models, np.tile([1, -2, 3], (6, 1)), atol=0.05)
 
 

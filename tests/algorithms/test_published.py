@@ -126,4 +126,6 @@ def test_central_descends_the_mean_of_the_losses():
     data, plays = paper.Data(0, 5), [np.zeros((5, 3))]
     for t in range(data.rounds):
         plays.append(plays[-1] - 0.1 * data.gradients(t, plays[-1]).mean(axis=0))
-    assert_same_plays(run(data, "cycle", "central:step=0.1"), np.array(plays))
+    assert_same_plays(
+        run(data, "cycle", "central:step=0.1", domain="ball:radius=1e9"), np.array(plays)
+    )

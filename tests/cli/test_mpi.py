@@ -65,6 +65,34 @@ def test_sparse_classes_with_faults():
     assert found["mean_loss"] == pytest.approx(local["mean_loss"], rel=1e-6)
 
 
+OBJECTIVE = """
+import numpy as np
+import saddlenet as sn
+
+class Apart(sn.Objective):
+    compiled = False
+
+    def value(self, x, features, target):
+        return np.sum((x - target * features) ** 2)
+
+    def gradient(self, x, features, target):
+        return 2 * (x - target * features)
+"""
+
+
+def test_an_objective_with_its_minimisers_and_a_test_set():
+    Path("apart.py").write_text(OBJECTIVE)
+    line = f"run rows.csv {COLUMNS} --loss apart:Apart:l1=0.1 --path minimisers --test rows.csv"
+    line += " --algorithm diffusion --faults liars=c --stop-after 40 --warmup 10"
+    status, out, err = on_ranks(2, line)
+    assert status == 0, err
+    found, local = json.loads(out), summary(line)
+    for name in ("networked", "uncoordinated", "coordinated", "dynamic"):
+        assert found["regret"][name] == pytest.approx(local["regret"][name], rel=1e-8)
+    assert_allclose(found["test"]["loss_curve"], local["test"]["loss_curve"])
+    assert found["test"]["bytes_sent"] == local["test"]["bytes_sent"]
+
+
 def test_a_checkpoint_goes_on_under_another_number_of_ranks():
     line = f"run rows.csv {COLUMNS} --faults drop=0.2,delay=2,sleep=0.1"
     local = summary(f"{line} --out whole")

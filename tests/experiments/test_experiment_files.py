@@ -46,12 +46,14 @@ def test_a_saved_experiment_runs_again_to_the_same_numbers(command):
     assert not [*Path("a").glob("*.png"), *Path("a").glob("tuning.*")]
 
 
+@pytest.mark.usefixtures("no_report")
 def test_an_experiment_on_files_runs_from_any_folder(command, table, monkeypatch):
     first = command(f"rows.csv --site site --target y --network links.csv {DAOL} --out a/b --json")
     monkeypatch.chdir("a")
     assert command("b/experiment.toml --json") == first
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_users_own_algorithm_is_found_again(command, monkeypatch):
     Path("stays_put.py").write_text(
         "import saddlenet as sn\nclass Still(sn.Algorithm):\n    compiled = False\n"

@@ -163,6 +163,7 @@ def test_a_path_is_cut_with_the_data_that_tuning_takes(moving):
     assert row.measure("dynamic").mean == pytest.approx(expected)
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_tables_path_is_in_the_files_units_and_outlives_its_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rng = np.random.default_rng(0)
@@ -199,6 +200,7 @@ def test_a_generator_is_swept_over_sizes_and_its_own_parameters():
     assert [text.get_text() for text in axes.get_legend().texts] == [f"slope {slope:.2f}"]
 
 
+@pytest.mark.usefixtures("no_report")
 def test_the_command_takes_a_generator_and_a_saved_search_runs_again(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("own_data.py").write_text(

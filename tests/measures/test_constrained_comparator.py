@@ -28,6 +28,10 @@ DOMAINS = {
 }
 
 
+class Still(sn.Algorithm):
+    compiled = False
+
+
 class Ellipsoid(sn.Constraint):
     compiled = False
 
@@ -57,9 +61,8 @@ def test_it_is_cvxpys(loss, domain, kind):
     ours, theirs = kept(kind, x)
     total = LOSSES[loss](FEATURES.reshape(-1, P) @ x, targets.ravel())
     least = cp.Problem(cp.Minimize(total), theirs + DOMAINS[domain](x)).solve(cp.CLARABEL)
-    still = type("Still", (sn.Algorithm,), {"compiled": False})
     stream = sn.Stream.from_arrays(FEATURES, targets)
-    result = sn.run(stream, "path", still, loss, domain, constraints=ours)
+    result = sn.run(stream, "path", Still, loss, domain, constraints=ours)
     x.value = result.comparator
     assert total.value == pytest.approx(least, rel=1e-6)
     assert result.mean_loss.comparator * T * N == pytest.approx(least, rel=1e-6)

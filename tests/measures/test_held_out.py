@@ -48,7 +48,16 @@ def test_many_classes_and_a_liar():
     assert result.test.accuracy == pytest.approx(right[[0, 2, 3]].mean())
     assert result.to_dict()["test"]["site_loss"]["1"] is None
     (row,) = sn.compare(stream, "cycle", ["daol"], "softmax:l2=0.01", tune=[0.1], test=test).rows
-    assert row.measure("test-accuracy").mean > 0.7 and row.regret.mean > 0
+    rest = sn.run(
+        sn.Stream.from_arrays(FEATURES[20:100], labels[20:100]),
+        "cycle",
+        row.spec,
+        "softmax:l2=0.01",
+        test=test,
+    )
+    assert (row.measure("test-loss").mean, row.regret.mean) == pytest.approx(
+        (rest.test.loss, rest.regret.networked)
+    )
 
 
 def test_a_comparison_ranks_by_test_accuracy_and_tunes_without_seeing_it(tmp_path):
@@ -82,6 +91,7 @@ def test_a_tables_test_rows_are_in_the_files_units_and_outlive_their_file(tmp_pa
     )
 
     line = f"run rows.csv --site site --target y --warmup 10 --algorithm {DAOL} --test held.csv"
+    monkeypatch.setattr("saddlenet._runs.companions.companions_of", lambda *_: {})
     stopped = saddlenet(f"{line} --path minimisers --stop-after 41 --out out")
     assert "Mean loss on the 60 test rows" in stopped.out
     Path("held.csv").unlink()
