@@ -70,7 +70,7 @@ def test_aggregate_is_a_group_by(load, contents, how):
     found = contents(stream)
     assert found.targets == pytest.approx(expected.y.tolist())
     assert np.ravel(found.features) == pytest.approx(expected.x.tolist())
-    assert stream.census.changed == {"joined by --aggregate": 40 - len(expected)}
+    assert stream.census.changed == {"rows joined": 40 - len(expected)}
 
 
 @pytest.mark.parametrize("every", ["1d", None])
@@ -82,7 +82,7 @@ def test_absent_steps_are_zeros_from_a_sites_first_row(load, contents, monkeypat
     sums = frame.pivot_table("y", "day", "s", "sum").asfreq("D")
     expected = sums.fillna(0).where(sums.ffill().notna()).stack().dropna()
     assert contents(stream).targets == expected.tolist()
-    assert stream.census.changed["absent, and read as 0"] == (expected == 0).sum()
+    assert stream.census.changed["absent rows read as 0"] == (expected == 0).sum()
 
 
 def test_absent_steps_in_lags_at_a_resume_and_in_predictions(load, save, contents):

@@ -189,5 +189,7 @@ def test_more_than_two_classes_are_for_softmax(load, save, tmp_path):
     chances = models.predict(new, site=0, probabilities=True)[:3]
     assert (chances.argmax(axis=1).tolist(), chances.sum()) == ([1, 0, 2], pytest.approx(3))
     assert list(models.coefficients(0)["classes"]) == ["2", "10", "rare"]
+    lines = (tmp_path / "out" / "models.csv").read_text().splitlines()
+    assert (lines[0], len(lines)) == ("site,class,intercept,x", 1 + 3 * 3)
     two, count = load(text, positive="rare").numbered()
     assert (count, two.read(0, 600).targets.tolist()) == (2, (x >= 1).tolist())

@@ -55,6 +55,7 @@ def _describe(census: "Census", network: dict[str, Any]) -> list[list[str]]:
         f"{counted(census.rows_used, 'row')} usable, {census.rows_skipped:,} skipped{why}",
         *[f"{counted(sum(census.filled.values()), 'cell')} filled ({skipped(census.filled, 20)})"]
         * bool(census.filled),
+        *[f"Changed: {skipped(census.changed, 20)}"] * bool(census.changed),
         f"Network: {network['description']}, {counted(network['edges'], 'link')}, diameter "
         f"{about['diameter']}{network['diameter']}, spectral gap "
         f"{about['spectral_gap']}{number(network['spectral_gap'])}",

@@ -141,15 +141,18 @@ def _write_models(models: Models, folder: Path) -> None:
     FORMAT.save(folder / MODELS, header, {"models": models._values} | mixes)
     if len(models.sites) > LISTED_SITES:
         return
-    names = schema.columns if schema else models.coefficients(0)["coefficients"]
+    first = models.coefficients(0)
+    names = schema.columns if schema and not header["own"] else first["coefficients"]
 
     def rows() -> Iterator[list[Any]]:
         for agent, site in enumerate(models.sites):
             model = models.coefficients(agent)
-            yield [site, model["intercept"], *(model["coefficients"].get(n, 0.0) for n in names)]
+            for label, own in model.get("classes", {"": model}).items():
+                weights = (own["coefficients"].get(name, 0.0) for name in names)
+                yield [site, *[label] * ("classes" in first), own["intercept"], *weights]
 
     with replacing(folder / "models.csv") as path:
-        write_csv(path, ["site", "intercept", *names], rows())
+        write_csv(path, ["site", *["class"] * ("classes" in first), "intercept", *names], rows())
 
 
 def _write_curves(result: Result, path: Path) -> None:

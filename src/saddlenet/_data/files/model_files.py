@@ -40,7 +40,7 @@ class Coefficients:
         require_memory(16 * dimension**2, f"Naming {dimension:,} coefficients", "Give an array.")
         self.names = [f"x{k + 1}" for k in range(dimension)]
         self.matrix, self.offset = np.eye(dimension), np.zeros(dimension)
-        if schema:
+        if schema and schema.dimension == dimension:  # one weight for each column
             self.names = [*schema.columns, "intercept"]
             self.offset = _in_file_units(schema, self.offset)
             moved = [_in_file_units(schema, unit) - self.offset for unit in self.matrix]
@@ -120,8 +120,7 @@ def as_path(path: Any, stream: Stream, dimension: int) -> Floats | None:
 
 
 def _read_path(path: str, stream: Stream, dimension: int) -> Floats:
-    schema = stream.description.schema if dimension == stream.dimension else None
-    coefficients = Coefficients(dimension, schema)
+    coefficients = Coefficients(dimension, stream.description.schema)
     file = ModelFile(path, coefficients, ["round"])
     if absent := [name for k, name in enumerate(coefficients.names) if k not in file.given]:
         raise InputError(

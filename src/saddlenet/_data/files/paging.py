@@ -286,7 +286,7 @@ class CleanPager(Pager):
             joined.values,
             [np.logical_and.reduceat(rows, firsts) for rows in page.invalid],
             {name: np.logical_or.reduceat(rows, firsts) for name, rows in page.wild.items()},
-            page.changes + Counter({"joined by --aggregate": len(slots) - len(firsts)}),
+            page.changes + Counter({"rows joined": len(slots) - len(firsts)}),
         )
 
     def _with_absent(self, page: RowPage, rounds: range, begun: Ints) -> RowPage:
@@ -319,7 +319,7 @@ class CleanPager(Pager):
             [padded(rows, False) for rows in own.invalid],
             {name: padded(rows, False) for name, rows in own.wild.items()},
         )
-        changes = Counter({"absent, and read as 0": len(steps)})
+        changes = Counter({"absent rows read as 0": len(steps)})
         changes += page.changes if stop == len(page.places["round"]) else Counter()
         order = np.lexsort((whole.places["agent"], whole.places["round"]))
         return dataclasses.replace(whole.take(order), changes=changes)
