@@ -257,3 +257,32 @@ def test_sites_deployed_from_times_across_take_a_row_for_each_reading(sites, pri
             agent.learn({"time": month, "value": value})
         (coming,) = agent.forecast()
     assert coming["time"].startswith("2022-07") and coming["forecast"] == pytest.approx(30, abs=2)
+
+
+def test_an_edit_cannot_make_a_private_site_share_its_readings():
+    write()
+    deploy("--ahead 1")
+    edit("a", lambda values: values["forecast"].update(share_readings=True))
+    with pytest.raises(sn.InputError, match="latest readings"):
+        config()
+
+
+@pytest.mark.parametrize("privacy", ["on", "off"])
+def test_series_are_not_merged_where_a_column_tells_them_apart(privacy):
+    write(["a,1", "a,2"], header="site,unit,time,u,y")
+    assert "--site site,unit" in refusal(f"--ahead 1 --privacy {privacy}")
+
+
+def test_stated_categories_replace_those_that_were_deployed():
+    write(cells=lambda t: f"{['rain', 'sun'][t % 2]},{t}")
+    deploy("--privacy off")
+    assert "must start afresh" in deploy("--privacy off --categorical 'u=rain|snow|sun'")
+    assert config().columns["features"][0]["categories"] == ["rain", "snow", "sun"]
+
+
+def test_each_of_several_files_is_a_site():
+    for name in "ab":
+        write(name)
+        Path("rows.csv").rename(f"{name}.csv")
+    configs = sn.deploy(["a.csv", "b.csv"], "sites", time="time", target="y", features="u")
+    assert sorted(configs) == ["a", "b"]

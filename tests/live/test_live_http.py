@@ -249,6 +249,12 @@ def test_one_bad_row_refuses_its_whole_request_and_is_named(sites):
     sites.wait_for("A", lambda status: status["rows"]["skipped"] == {"missing a": 1})
 
 
+def test_a_question_about_a_time_long_past_is_no_error(sites):
+    sites.deploy("A", "--lags", "1")
+    row = {"t": -1e30, "a": 1000, "b": 0}
+    assert ask(serve(sites, "A"), "/predict", json.dumps(row))[0] == 200
+
+
 def test_a_web_page_cannot_write(sites):
     sites.deploy("A")
     agent, _ = waiting_for_posts(sites)
@@ -394,4 +400,4 @@ def test_a_default_network_fed_over_http_learns_each_acknowledged_row_once_despi
     sites.wait_for("AB", lambda status: status["rows"]["learned"] == 300)
     assert [line["time"] for line in sites.predictions("A")] == [row["t"] for row in rows["A"]]
     assert a.status()["privacy"]["releases"] >= 1
-    assert a.predict({"a": 1000, "b": 1}) == pytest.approx(3, abs=1)
+    assert a.predict({"a": 1001, "b": 1}) == pytest.approx(6, abs=0.3)

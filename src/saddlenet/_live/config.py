@@ -1,4 +1,8 @@
-"""A site's config: a TOML file, which `saddlenet deploy` writes and its owner may edit."""
+"""A site's config: a TOML file, which `saddlenet deploy` writes and its owner may edit.
+
+A `Config` has the site's own settings, a `Link` for each neighbour, and what all sites must agree
+on: the clock, the columns and the `Shared` method. Each checks itself, so a bad edit is named.
+"""
 
 import dataclasses
 import ipaddress
@@ -18,6 +22,7 @@ from saddlenet._data.rules.clock import Clock
 from saddlenet._engine.compression import Compression, as_compression
 from saddlenet._engine.program import Program, build_program
 from saddlenet._live.keys import SECRET_KEY, is_key
+from saddlenet._privacy import require_unshared
 from saddlenet._privacy.mechanism import Mechanism
 from saddlenet._tasks.forecasting.outline import Outline
 
@@ -191,6 +196,8 @@ class Config:
                 raise InputError(f"{key} is {value}, but it must be at least {least}, or inf.")
         if self.late_within < 0 or self.aggregate not in ("", "mean", "sum", "last"):
             raise InputError("late_within must be 0 or more, and aggregate mean, sum or last.")
+        if self.privacy and self.forecast:
+            require_unshared(self.forecast.share_readings)
         names = [self.site, *(link.site for link in self.neighbours)]
         if twice := [name for name in names if names.count(name) > 1]:
             raise InputError(f"Two agents have the id {twice[0]!r}. Each site needs its own name.")
@@ -222,10 +229,9 @@ def write_config(folder: Path, config: Config, notice: str = "") -> Path:
 
     lines = [*_PREAMBLE.splitlines(), *textwrap.wrap(notice, 96, break_on_hyphens=False)]
     comments = "".join(f"# {line}\n" for line in lines)
-    write_atomically(
-        folder / CONFIG_NAME, f"{comments}\n{tomli_w.dumps(config.to_json())}".encode()
-    )
-    return folder / CONFIG_NAME
+    path, settings = folder / CONFIG_NAME, tomli_w.dumps(config.to_json())
+    write_atomically(path, f"{comments}\n{settings}".encode())
+    return path
 
 
 def read_config(path: Path) -> Config:

@@ -50,33 +50,20 @@ def require_pair(path: Path, secret: str, public: str) -> None:
         )
 
 
-def _write_secret(path: Path, secret: str) -> None:
-    path.unlink(missing_ok=True)
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-        file.write(secret + "\n")
-
-
-def _read_key(path: Path, half: str, *, if_unreadable: str, if_no_key: str) -> str:
-    """`half` is "secret" or "public", and the last two are remedies."""
+def _read_key(path: Path, half: str, remedy: str) -> str:
     try:
         key = path.read_text("utf-8-sig", "replace").strip()
     except OSError as error:
-        raise InputError(
-            f"Could not read the {half} key {path}: {error.strerror}. {if_unreadable}"
-        ) from None
+        why = f"Could not read the {half} key {path}: {error.strerror}."
+        raise InputError(f"{why} {remedy}") from None
     if not is_key(key):
-        raise InputError(f"{path} holds no key. {if_no_key}")
+        raise InputError(f"{path} holds no key. {remedy}")
     return key
 
 
 def read_secret(path: Path) -> str:
-    secret = _read_key(
-        path,
-        "secret",
-        if_unreadable="Copy the site's whole folder, or put agent.toml in the one that "
-        "`saddlenet keygen` made.",
-        if_no_key="Restore the file that `saddlenet deploy` wrote.",
-    )
+    remedy = "Copy the site's whole folder, or put agent.toml in the one that `keygen` made."
+    secret = _read_key(path, "secret", remedy)
     if path.stat().st_mode & 0o077:
         warn(f"Other users of this machine can open {path}. Run: chmod 600 {path}")
     return secret
@@ -85,13 +72,8 @@ def read_secret(path: Path) -> str:
 def read_public(path: Path) -> str:
     if path.name == SECRET_KEY:
         raise InputError(f"{path} is the secret half, which stays at its site. Give {PUBLIC_KEY}.")
-    return _read_key(
-        path,
-        "public",
-        if_unreadable=f"Give the {PUBLIC_KEY} that `saddlenet keygen` wrote, or its 40 characters "
-        "in single quotes.",
-        if_no_key="Give the file that `saddlenet keygen` wrote.",
-    )
+    remedy = f"Give the {PUBLIC_KEY} that `keygen` wrote, or its 40 characters in single quotes."
+    return _read_key(path, "public", remedy)
 
 
 @dataclass(frozen=True)
@@ -110,15 +92,15 @@ class KeyPair:
             if path.exists() and public_of(read_secret(path)) != self.public:
                 path.replace(path.with_suffix(".key.old"))  # or a copy would replace the site's own
         elif not path.exists():
-            _write_secret(path, self.secret)
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+                file.write(self.secret + "\n")
 
 
 def make_pair(folder: Path) -> str:
     """For `saddlenet keygen`. A secret key that is there stays. Returns the public key."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
-    if not (path := folder / SECRET_KEY).exists():
-        _write_secret(path, new_secret())
-    KeyPair(public := public_of(read_secret(path))).write(folder)
+    KeyPair.of(new_secret()).write(folder)
+    KeyPair(public := public_of(read_secret(folder / SECRET_KEY))).write(folder)
     return public
 
 

@@ -164,7 +164,7 @@ class RowEncoder:
             ahead = int(clock.round_at(instant) - last)
             # Plain lags count rows, so the rounds in between get blank ones.
             between = min(ahead - 1, max(feature.lag for feature in self._history.features))
-            rounds = clock.round_at(instant) - np.arange(between, 0, -1)
+            rounds = clock.round_at(instant) - np.arange(max(between, 0), 0, -1)
             absent = rounds[
                 ~np.isin(rounds, clock.round_at(held.instant[held.instant > _LONG_AGO]))
             ]

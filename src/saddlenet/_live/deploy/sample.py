@@ -119,7 +119,7 @@ class Flags:
 
     def _check_forecast(self) -> None:
         for name in _NOT_FOR_FORECASTS:
-            if self.given.get(name) not in (None, "squared"):
+            if self.given.get(name) not in (None, False, "squared"):
                 raise InputError(
                     f"--{name} has no meaning for a forecast. Leave out it or --ahead."
                 )

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from saddlenet._base.errors import InputError, RunError
 from saddlenet._base.formats import Format
 from saddlenet._data.rules.cells import to_text
+from saddlenet._live.log import log
 
 FORMAT = Format("queue of posted rows")
 POSTED = "posted.sqlite"
@@ -23,6 +24,10 @@ REMEMBERED = 1_000_000  # fingerprints
 MOST_BYTES = 2**30
 _PAGE_BYTES = 4096
 _READ_AHEAD = 200  # rows
+_EQUAL_BATCH = (
+    "Posted rows equal an earlier batch, and have no time, so they are taken as sent again. If "
+    "equal rows can be new, give each request its own Idempotency-Key."
+)
 _SET_UP = f"""
 PRAGMA page_size = {_PAGE_BYTES};
 PRAGMA journal_mode = WAL;  -- so the site reads while the server waits for the disk
@@ -113,7 +118,11 @@ class Inbox:
                 raise InputError("That Idempotency-Key came with other rows. Give each its own.")
             return rows if new_key else []
         if not self._timed:
-            return rows if is_new("batch", texts) else []
+            if is_new("batch", texts):
+                return rows
+            if not self.repeated:
+                log.warning(_EQUAL_BATCH)
+            return []
         copies: Counter[str] = Counter()  # equal rows of one batch are all learned, as a file's are
         new = []
         for row, text in zip(rows, texts, strict=True):
