@@ -118,11 +118,15 @@ def test_the_backtests_file_is_spelled_again_only_where_it_changed(hourly, monke
     sn.forecast(frame, **COLUMNS, out="whole")
     sn.forecast(frame[:-8], **COLUMNS, out="parts")
     path = Path("parts/backtest.csv")
-    path.write_bytes(path.read_bytes().replace(b"b,", b"B,", 1))
     monkeypatch.setattr(log, "as_lines", lambda *a, **k: pages.append(a) or spell(*a, **k))
     sn.forecast(frame[-8:], out="parts", resume=True)
-    assert len(pages) == 2  # of eight: the one that was edited, and the last
-    assert path.read_bytes() == Path("whole/backtest.csv").read_bytes()
+    assert len(pages) == 1  # of eight
+    whole = Path("whole/backtest.csv").read_bytes()
+    assert path.read_bytes() == whole
+    for damaged in whole[: len(whole) // 2], whole.replace(b"b,", b"B,", 1):
+        path.write_bytes(damaged)
+        sn.forecast(out="parts", resume=True)
+        assert path.read_bytes() == whole
 
 
 def test_an_evening_completes_its_day(hourly):

@@ -1,15 +1,15 @@
 """The backtest on disk: each step's forecasts as they fell due, so that memory does not grow.
 
 The run appends `logged` values to a file. A `BacktestLog` reads them a page at a time, and writes
-them as `backtest.csv`, in which a resumed forecast spells only the pages that have changed.
+them as `backtest.csv`, in which a resumed forecast writes only the last pages again.
 """
 
-import io
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from itertools import starmap
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -43,6 +43,7 @@ class BacktestLog:
         self._sites = np.array(problem.network.names, object)
         self._ahead = np.array(problem.settings.outline.ahead)
         self._shape = len(self._sites), len(self._ahead), len(self.columns)
+        self._length = 1 + PAGE_ROWS // (len(self._sites) * len(self._ahead))  # a page's steps
 
     def read(self, start: int, stop: int) -> Floats:
         """(steps, sites, horizons, columns), with NaN where there is no value."""
@@ -54,9 +55,8 @@ class BacktestLog:
 
     def spans(self, start: int = 0) -> Iterator[tuple[int, Floats]]:
         """From step `start` on, a page at a time: its first step, and its values."""
-        length = 1 + PAGE_ROWS // (len(self._sites) * len(self._ahead))
-        for first in range(start, self._steps, length):
-            yield first, self.read(first, min(first + length, self._steps))
+        for first in range(start, self._steps, self._length):
+            yield first, self.read(first, min(first + self._length, self._steps))
 
     def pages(self) -> Iterator[dict[str, Any]]:
         """The columns of the forecasts that met a reading."""
@@ -67,23 +67,42 @@ class BacktestLog:
         return backtest_lines(self._outline, self._clock, self._sites.tolist(), first, named)
 
     def write(self, folder: Path) -> None:
-        """A page is copied from the last file if its values and its text have their checksums."""
-        path, index, before = folder / BACKTEST, folder / EARLIER / PAGES, {}
-        with suppress(OSError, InputError):
-            before = {key: rest for key, *rest in _PAGES_FORMAT.load(index)[0]["pages"]}
+        """The file's first pages stay as they are, if they are as written and still hold."""
+        path, index = folder / BACKTEST, folder / EARLIER / PAGES
         labels = self._clock, self._sites.tolist(), self._ahead.tolist(), self.columns
-        key, pages = zlib.crc32(repr(labels).encode()), []
+        key, keys = zlib.crc32(repr(labels).encode()), list[int]()
+        for _, values in self.spans():
+            keys.append(key := zlib.crc32(values.data, key))
+        written = zip([*_pages_in(path, index)], keys, strict=False)
+        pages = [page for page, key in written if page.key == key]
         with (
-            replacing(path) as partial,
-            open(partial, "wb") as file,
-            open(path, "rb") if path.is_file() else io.BytesIO() as last,
+            nullcontext(path) if pages else replacing(path) as target,
+            open(target, "r+b" if pages else "wb") as file,
         ):
-            for first, values in self.spans():
-                offset, size, checksum = before.get(key := zlib.crc32(values.data, key), (0, 0, -1))
-                last.seek(offset)
-                if zlib.crc32(text := last.read(size)) != checksum:
-                    text = as_lines(self._page(first, values), header=not first).encode()
-                    checksum = zlib.crc32(text)
-                pages.append([key, file.tell(), file.write(text), checksum])
+            file.truncate(file.seek(sum(page.size for page in pages)))
+            for first, values in self.spans(len(pages) * self._length):
+                text = as_lines(self._page(first, values), header=not first).encode()
+                pages.append(Page(keys[len(pages)], file.write(text), zlib.crc32(text)))
         if len(pages) > 1 and index.parent.is_dir():
-            _PAGES_FORMAT.save(index, {"pages": pages}, {})
+            _PAGES_FORMAT.save(index, {"pages": pages, "stamp": _stamp(path)}, {})
+
+
+class Page(NamedTuple):
+    key: int  # a checksum of its values and all earlier ones
+    size: int  # of its text
+    checksum: int
+
+
+def _stamp(path: Path) -> list[int]:
+    return [path.stat().st_size, path.stat().st_mtime_ns]
+
+
+def _pages_in(path: Path, index: Path) -> Iterator[Page]:
+    """Up to the first that is not as it was written. An untouched file need not be read."""
+    with suppress(OSError, InputError), open(path, "rb") as file:
+        stored = _PAGES_FORMAT.load(index)[0]
+        untouched = stored["stamp"] == _stamp(path)
+        for page in starmap(Page, stored["pages"]):
+            if not (untouched or zlib.crc32(file.read(page.size)) == page.checksum):
+                return
+            yield page

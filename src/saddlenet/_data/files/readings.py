@@ -24,7 +24,7 @@ from saddlenet._data.files.paging import Pager
 from saddlenet._data.files.placing import place_rows
 from saddlenet._data.files.sources import as_sources
 from saddlenet._data.files.store import Catalogue, ReadingStore, Rows
-from saddlenet._data.files.taking import MISDATED, take_in
+from saddlenet._data.files.taking import MISDATED, Repeats, in_order, take_in
 from saddlenet._data.files.timeline import Timeline, steps_at
 from saddlenet._data.files.timing import read_times
 from saddlenet._data.rules.clock import Clock, StepValues
@@ -193,7 +193,10 @@ class Survey(NamedTuple):
 
 
 def survey(source: Any, options: TableOptions, forecast: bool = False) -> Survey:
-    """A table's values have no say in these. A `forecast`'s clock takes each row as a reading."""
+    """A table's values have no say in these. A `forecast`'s clock takes each row as a reading.
+
+    Its series are kept apart as in a store. That refusal is told only to whoever has the table.
+    """
     options = dataclasses.replace(options, lags=(), fill=())
     with open_database() as database:
         staging = stage(database, as_inputs(as_sources(source)), options, blind=True)
@@ -202,12 +205,17 @@ def survey(source: Any, options: TableOptions, forecast: bool = False) -> Survey
         store = ReadingStore(Catalogue(sites=placement.sites, times=placement.times))
         if options.time and not rounds:
             Tally(pager).require_usable()
+        repeats, agents = Repeats(staging, len(placement.sites)), np.arange(len(placement.sites))
         for page in pager.rows():
-            instants, agents = page.places["instant"], page.places["agent"].astype(np.int64)
-            rows += len(agents)
+            rows += len(page.places["agent"])
             if options.time:
-                times = Rows(instants, agents, np.zeros((len(agents), 1)))
-                store.add(times.take(np.lexsort((agents, instants))), 0 * agents, several=False)
+                found, lines = in_order(page, [str(pager.plan.target)], agents)
+                store.add(
+                    found._replace(values=np.zeros((len(lines), 1))), 0 * lines, several=False
+                )
+                if forecast:
+                    repeats.add(found, lines)
+        repeats.judge(new=True)
     if forecast:
         timeline = Timeline(store, *Timeline(store).span())
         rounds = int(timeline.steps(clock := timeline.clock(options.every)).max())

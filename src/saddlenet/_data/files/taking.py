@@ -23,7 +23,7 @@ from saddlenet._data.files.database import open_database
 from saddlenet._data.files.loading import as_inputs, stage
 from saddlenet._data.files.manifest import TableInput
 from saddlenet._data.files.options import TableOptions
-from saddlenet._data.files.paging import Pager
+from saddlenet._data.files.paging import Pager, RowPage
 from saddlenet._data.files.placing import place_rows
 from saddlenet._data.files.sources import TableSource, as_sources
 from saddlenet._data.files.staging import PLACE, Staging
@@ -134,7 +134,7 @@ def _drop_lines_read(staging: Staging) -> None:
 
 def _add_rows(store: ReadingStore, pager: Pager) -> None:
     catalogue, staging, plan = store.catalogue, pager.staging, pager.plan
-    new, tally, repeats = not catalogue.columns, Tally(pager), _Repeats(pager)
+    new, tally = not catalogue.columns, Tally(pager)
     columns = [str(plan.target), *(feature.name for feature in plan.features)]
     if new:
         catalogue.columns, catalogue.valid = columns, plan.valid
@@ -150,20 +150,19 @@ def _add_rows(store: ReadingStore, pager: Pager) -> None:
         return
     catalogue.times = _joined(catalogue.times, pager.placement.times)
     places, misdated = store.places(pager.placement.sites), _misdated_lines(pager)
-    corrections, set_aside = catalogue.corrections, 0
+    corrections, set_aside, repeats = (
+        catalogue.corrections,
+        0,
+        Repeats(staging, len(catalogue.sites)),
+    )
     for page in pager.samples():
         lacks_feature = page.reason >= len(pager.reasons) - len(page.cells)
         tally.add(dataclasses.replace(page, reason=np.where(lacks_feature, 0, page.reason)))
-        where = page.rows.places
-        values = np.column_stack([page.rows.values[name] for name in columns])
-        lines = (where["file"].astype(np.int64) << 40) + where["line"]
-        order = np.lexsort((lines, places[where["agent"]], where["instant"]))
-        order = order[~np.isin(lines[order], misdated)]
-        set_aside += len(lines) - len(order)
-        rows = Rows(where["instant"], places[where["agent"]], values).take(order)
-        if not staging.options.aggregate:
-            repeats.add(rows, where["agent"][order], lines[order])
-        store.add(rows, lines[order] >> 40, several=bool(staging.options.aggregate))
+        rows, lines = in_order(page.rows, columns, places)
+        kept = ~np.isin(lines, misdated)
+        rows, lines, set_aside = rows.take(kept), lines[kept], set_aside + int((~kept).sum())
+        repeats.add(rows, lines)
+        store.add(rows, lines >> 40, several=bool(staging.options.aggregate))
     census = tally.census(Schema(Column(columns[0]), plan.features, valid=plan.valid), new)
     repeats.judge(new)
     if not new and len(catalogue.sites) > known_sites:
@@ -181,6 +180,14 @@ def _add_rows(store: ReadingStore, pager: Pager) -> None:
             f"GROUP BY instant ORDER BY instant {end} LIMIT 30"
         ):
             store.lines[instant] = _located(staging, line)
+
+
+def in_order(page: RowPage, columns: Sequence[str], places: Ints) -> tuple[Rows, Ints]:
+    """As a store takes them, with each row's `PLACE`. `places` are the agents' in the store."""
+    where, values = page.places, np.column_stack([page.values[name] for name in columns])
+    lines, sites = (where["file"].astype(np.int64) << 40) + where["line"], places[where["agent"]]
+    order = np.lexsort((lines, sites, where["instant"]))
+    return Rows(where["instant"], sites, values).take(order), lines[order]
 
 
 def _located(staging: Staging, line: int) -> str:
@@ -242,22 +249,23 @@ def _misdated_lines(pager: Pager) -> list[int]:
     return lines
 
 
-class _Repeats:
+class Repeats:
     """Rows of one file that share a site and a time, and differ in their target.
 
     A few are corrections. Many are several series, which must not be taken for one.
     """
 
-    def __init__(self, pager: Pager) -> None:
-        self._pager, self._first = pager, (0, 0)
-        sizes = len(pager.placement.sites), len(pager.staging.inputs)
+    def __init__(self, staging: Staging, sites: int) -> None:
+        self._staging, self._first, sizes = staging, (0, 0), (sites, len(staging.inputs))
         self._rows, self._repeats = ([np.zeros(size) for size in sizes] for _ in range(2))
 
-    def add(self, rows: Rows, agents: Ints, lines: Ints) -> None:
-        rows, agents, lines = rows.take(rows.read), agents[rows.read], lines[rows.read]
+    def add(self, rows: Rows, lines: Ints) -> None:
+        rows, lines = rows.take(rows.read), lines[rows.read]
         files, targets = lines >> 40, rows.values[:, 0]
         again = rows.repeats & (files == np.roll(files, 1)) & (targets != np.roll(targets, 1))
-        for owners, total, repeats in zip((agents, files), self._rows, self._repeats, strict=True):
+        for owners, total, repeats in zip(
+            (rows.sites, files), self._rows, self._repeats, strict=True
+        ):
             total += np.bincount(owners, minlength=len(total))
             repeats += np.bincount(owners[again], minlength=len(total))
         if again.any() and not any(self._first):
@@ -266,9 +274,9 @@ class _Repeats:
     def judge(self, new: bool) -> None:
         """A small file is judged more strictly if it is `new`, when the flags may yet be wrong."""
         rows, repeats = np.concatenate(self._rows), np.concatenate(self._repeats)
-        if not (count := int(self._repeats[0].sum())):
+        staging, count = self._staging, int(self._repeats[0].sum())
+        if staging.options.aggregate or not count:
             return
-        staging = self._pager.staging
         earlier, later = (_located(staging, line) for line in self._first)
         found = (
             f"{count:,} of {int(self._rows[0].sum()):,} rows have the site and time of another "
