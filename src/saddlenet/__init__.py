@@ -6,7 +6,7 @@ The names in `__all__` are the public interface, and everything else is private.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from saddlenet._base.release import VERSION
+from saddlenet._base import VERSION
 
 if TYPE_CHECKING:
     from saddlenet._algorithms.ad_ftgl import AdFtgl

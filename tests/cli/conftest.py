@@ -12,4 +12,4 @@ def folder_with_a_table(tmp_path, monkeypatch):
 def no_report(monkeypatch):
     """For tests of the other files, since figures take most of a small run's time."""
     monkeypatch.setattr("saddlenet._report.write_run_report", lambda *_, **__: [])
-    monkeypatch.setattr("saddlenet._runs.companions.companions_of", lambda *_: {})
+    monkeypatch.setattr("saddlenet._runs.outputs.companions_of", lambda *_: {})

@@ -91,7 +91,7 @@ def test_a_tables_test_rows_are_in_the_files_units_and_outlive_their_file(tmp_pa
     )
 
     line = f"run rows.csv --site site --target y --warmup 10 --algorithm {DAOL} --test held.csv"
-    monkeypatch.setattr("saddlenet._runs.companions.companions_of", lambda *_: {})
+    monkeypatch.setattr("saddlenet._runs.outputs.companions_of", lambda *_: {})
     stopped = saddlenet(f"{line} --path minimisers --stop-after 41 --out out")
     assert "Mean loss on the 60 test rows" in stopped.out
     Path("held.csv").unlink()

@@ -1,1 +1,3 @@
-"""What every layer uses: errors, specs, limits and stored formats."""
+"""What every other package uses: errors, limits, specs, storage and stored formats."""
+
+VERSION = "0.3.0"  # of the release

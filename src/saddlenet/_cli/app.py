@@ -10,8 +10,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from saddlenet._base import VERSION
 from saddlenet._base.errors import InputError, RunError, SaddlenetWarning
-from saddlenet._base.release import VERSION
 
 
 class PlainHelp(TyperCommand):
@@ -53,20 +53,20 @@ def _option(option: Any) -> tuple[str, str]:
     return f"{flag} {option.metavar or 'TEXT'}", text
 
 
-COMMANDS = (
-    "forecast",
-    "run",
-    "check",
-    "resume",
-    "predict",
-    "compare",
-    "reproduce",
-    "deploy",
-    "keygen",
-    "agent",
-    "status",
-)
-_MODULES = {"keygen": "agent", "status": "agent"}  # any other command has one of its own
+# Each command's module.
+COMMANDS = {
+    "forecast": "forecast",
+    "run": "run",
+    "check": "tables",
+    "resume": "run",
+    "predict": "tables",
+    "compare": "research",
+    "reproduce": "research",
+    "deploy": "deploy",
+    "keygen": "agent",
+    "agent": "agent",
+    "status": "agent",
+}
 
 
 def _print_version(asked: bool) -> None:
@@ -83,7 +83,7 @@ def _overview(
 ) -> None:
     """Online learning across a network with no server.
 
-    Try: saddlenet run --scenario sensors
+    Try: saddlenet forecast sales.csv --site shop --time day --target sold --ahead 1-7
     """
 
 
@@ -97,7 +97,7 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
     app.callback()(_overview)
     asked = [name for name in COMMANDS if name in arguments[:1]]  # the others would only cost time
     for name in asked or COMMANDS:
-        command = getattr(import_module(f"saddlenet._cli.{_MODULES.get(name, name)}"), name)
+        command = getattr(import_module(f"saddlenet._cli.{COMMANDS[name]}"), name)
         app.command(name, cls=PlainHelp, short_help=command.__doc__.partition("\n")[0])(command)
     return app
 

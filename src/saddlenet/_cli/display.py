@@ -61,10 +61,6 @@ def number(value: float | None) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def columns(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
     """Lines of a table, whose first `left` columns are text and the rest numbers."""
     cells = [[printable(cell) for cell in row] for row in rows]

@@ -5,7 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Annotated, Any, overload
+from typing import Annotated, Any, NamedTuple, overload
 
 import typer
 
@@ -18,142 +18,115 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace earlier results in the folder.")]
 RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The --out folder of a run.")]
 
-_DATA, _TABLE, _NETWORK, _LEARNING = "Scenarios", "Tables", "Network", "Learning"
-_PRIVACY = "Privacy"
-# Name: type, metavar, panel, help.
-_FLAGS: dict[str, tuple[type, str, str, str]] = {
-    "scenario": (
+
+class Flag(NamedTuple):
+    kind: type
+    metavar: str
+    help: str
+
+
+_SCENARIO_FLAGS = {
+    "scenario": Flag(
         str,
         "NAME",
-        _DATA,
         "Built-in data in place of files: sensors, sensors-redrawn, sensors-mixed, drift, budget "
         "or oscillation; or your own, as module:function.",
     ),
-    "rounds": (int, "T", _DATA, "A scenario's length. Default: 1000."),
-    "agents": (
-        int,
-        "N",
-        _NETWORK,
-        "A scenario's agents (default 50), or how many to deal a table with no sites to.",
-    ),
-    "network": (
+    "rounds": Flag(int, "T", "A scenario's length. Default: 1000."),
+}
+_NETWORK_FLAGS = {
+    "agents": Flag(int, "N", "A scenario's agents (default 50), or how many to deal a table to."),
+    "network": Flag(
         str,
         "SPEC|FILE",
-        _NETWORK,
         "cycle (the default of run), expander (of forecast and deploy), path, grid, star, "
         "complete, directed-cycle, random:p=0.2, small-world, geometric, nearest:k=3, or a file.",
     ),
-    "positions": (str, "FILE", _NETWORK, "Each site's latitude and longitude, for nearest."),
-    "largest_part": (bool, "", _NETWORK, "Run on the largest part of a disconnected network."),
-    "link_ends": (str, "COL,COL", _NETWORK, "The network file's columns that hold a link's ends."),
-    "directed": (bool, "", _NETWORK, "Read each row of the network file as a one-way link."),
-    "weights": (str, "FILE", _NETWORK, "Mixing weights, in the columns site, neighbour, weight."),
-    "faults": (str, "SPEC", _NETWORK, "Impair the links, as in drop=0.3,delay=3."),
-    "compress": (
+    "positions": Flag(str, "FILE", "Each site's latitude and longitude, for nearest."),
+    "largest_part": Flag(bool, "", "Run on the largest part of a disconnected network."),
+    "link_ends": Flag(str, "COL,COL", "The network file's columns that hold a link's ends."),
+    "directed": Flag(bool, "", "Read each row of the network file as a one-way link."),
+    "weights": Flag(str, "FILE", "Mixing weights, in the columns site, neighbour, weight."),
+    "faults": Flag(str, "SPEC", "Impair the links, as in drop=0.3,delay=3."),
+    "compress": Flag(str, "SPEC", "Shorten messages: top-k:k=2, random-k:k=2 or quantise:bits=4."),
+}
+_LEARNING_FLAGS = {
+    "loss": Flag(
         str,
         "SPEC",
-        _NETWORK,
-        "Shorten messages: top-k:k=2, random-k:k=2 or quantise:bits=4.",
+        "squared (the default), logistic, softmax, hinge or huber, as in hinge:l1=0.1.",
     ),
-    "loss": (
+    "domain": Flag(
         str,
         "SPEC",
-        _LEARNING,
-        "squared (the default), logistic, hinge or huber, as in huber:delta=1,l2=0.01.",
+        "Where models must lie: ball:radius=10, box:lower=0,upper=1, simplex, l1-ball or "
+        "nuclear-ball.",
     ),
-    "domain": (
-        str,
-        "SPEC",
-        _LEARNING,
-        "Where models must lie: ball:radius=10, box:lower=0,upper=1, simplex or l1-ball.",
-    ),
-    "constraints": (
+    "constraints": Flag(
         list[str],
         "TEXT|FILE",
-        _LEARNING,
-        "One to keep on average, such as 'x1 + 2*x2 <= 3'. Give the flag once for each.",
+        "One to keep on average, as in 'x1 + 2*x2 <= 3'. It may be repeated.",
     ),
-    "privacy": (
-        str,
-        "SPEC",
-        _PRIVACY,
-        "Keep each row private from the neighbours, with a budget such as epsilon=1,delta=1e-6.",
-    ),
-    "public_sample": (
-        str,
-        "FILE",
-        _PRIVACY,
-        "Public rows that fix the scales and categories. Or state each column's --valid range.",
-    ),
-    "start": (str, "X,...", _LEARNING, "The first play, in scaled units. Default: 0."),
-    "path": (
+    "start": Flag(str, "X,...", "The first play, in scaled units. Default: 0."),
+    "path": Flag(
         str,
         "FILE|minimisers",
-        _LEARNING,
         "Measure dynamic regret against a model for each round: a file's, or the round's own best.",
     ),
-    "test": (str, "FILE", _LEARNING, "Rows that no site learns from, to score the models on."),
-    "horizon": (int, "T", _LEARNING, "The T that default steps use. Default: the input's length."),
-    "seed": (int, "S", _LEARNING, "Seeds everything random. Default: 0."),
-    "no_regret": (bool, "", _LEARNING, "Skip the measures, and only learn."),
+    "test": Flag(str, "FILE", "Rows that no site learns from, to score the models on."),
+    "horizon": Flag(int, "T", "The T that default steps use. Default: the input's length."),
+    "seed": Flag(int, "S", "Seeds everything random. Default: 0."),
+    "no_regret": Flag(bool, "", "Skip the measures, and only learn."),
 }
-_FORECASTS = "Forecasts"
+_PRIVACY_FLAGS = {
+    "privacy": Flag(
+        str,
+        "on|off|SPEC",
+        "Keep each row private from the neighbours. on is epsilon=4,delta=1e-6. Default: on for "
+        "deploy, and otherwise off.",
+    ),
+    "public_sample": Flag(str, "FILE", "Public rows like the sites', which make privacy cheaper."),
+}
 # What a forecast is made from, for `forecast` and `deploy` alike.
-_FORECAST_FLAGS: dict[str, tuple[type, str, str, str]] = {
-    "ahead": (
-        list[str],
-        "STEPS,...",
-        _FORECASTS,
-        "The horizons, in steps of the data or of --every: 1,24 or 1-6.",
-    ),
-    "known": (
-        list[str],
-        "COL,...",
-        _FORECASTS,
-        "Columns also known for the time that is forecast.",
-    ),
-    "seasons": (
-        str,
-        "STEPS,...",
-        _FORECASTS,
-        "Such as 24,168, or none. Default: by the data's step.",
-    ),
-    "calendar": (
-        str,
-        "CYCLE,...",
-        _FORECASTS,
-        "Of hour, day, week and year, or none. Default: by the step.",
-    ),
-    "interval": (float, "SHARE", _FORECASTS, "How many readings an interval holds. Default: 0.9."),
-    "quantiles": (list[str], "LEVEL,...", _FORECASTS, "Also forecast these, as in 0.1,0.5,0.9."),
-    "holidays": (str, "COUNTRY", _FORECASTS, "Learn its holidays' effects: US, or DE-BY."),
-    "share_readings": (
-        bool,
-        "",
-        _FORECASTS,
-        "Use the neighbours' latest readings too. Readings then leave their site.",
+_FORECAST_FLAGS = {
+    "ahead": Flag(list[str], "STEPS,...", "The horizons, in steps of the data: 1,24 or 1-6."),
+    "known": Flag(list[str], "COL,...", "Columns also known for the time that is forecast."),
+    "seasons": Flag(str, "STEPS,...", "Such as 24,168, or none. Default: by the data's step."),
+    "calendar": Flag(str, "CYCLE,...", "hour, day, week, year or none. Default: by the step."),
+    "interval": Flag(float, "SHARE", "The share of readings in an interval. Default: 0.9."),
+    "quantiles": Flag(list[str], "LEVEL,...", "Also forecast these, as in 0.1,0.5,0.9."),
+    "holidays": Flag(str, "COUNTRY", "Learn the effects of its holidays: US, or DE-BY."),
+    "share_readings": Flag(
+        bool, "", "Use the neighbours' latest readings too. Readings then leave their site."
     ),
 }
 _KINDS: dict[Any, Any] = {False: bool, (): list[str]}  # a flag for a list may be repeated
 _TABLE_FLAGS = {
-    option.name: (
+    option.name: Flag(
         {"warmup": int, "skip_lines": int, "skew": float}.get(option.name)
         or _KINDS.get(option.default, str),
         option.metadata["metavar"],
-        _TABLE,
         option.metadata["help"],
     )
     for option in dataclasses.fields(TableOptions)
-    if option.name not in _FLAGS
+    if option.name not in _NETWORK_FLAGS | _LEARNING_FLAGS
+}
+_SECTIONS = {  # of --help
+    "Forecasts": _FORECAST_FLAGS,
+    "Tables": _TABLE_FLAGS,
+    "Scenarios": _SCENARIO_FLAGS,
+    "Network": _NETWORK_FLAGS,
+    "Learning": _LEARNING_FLAGS,
+    "Privacy": _PRIVACY_FLAGS,
 }
 
 
-def _parameter(name: str, kind: type, metavar: str, panel: str, text: str) -> inspect.Parameter:
-    flag = "--" + name.replace("_", "-")
-    shown = None if kind is bool else metavar
-    option = typer.Option(flag, metavar=shown, help=text, rich_help_panel=panel)
-    default = False if kind is bool else None
-    hint: Any = kind if kind is bool else kind | None
+def _parameter(name: str, flag: Flag, section: str) -> inspect.Parameter:
+    option = typer.Option(
+        "--" + name.replace("_", "-"), metavar=flag.metavar, help=flag.help, rich_help_panel=section
+    )
+    default = False if flag.kind is bool else None
+    hint: Any = bool if flag.kind is bool else flag.kind | None
     annotation = Annotated[hint, option]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
@@ -195,19 +168,24 @@ def with_recipe(
     """
     if command is None:
         return functools.partial(with_recipe, leave_out=leave_out, **defaults)
-    flags = {name: f for name, f in (_TABLE_FLAGS | _FLAGS).items() if name not in leave_out}
     own = dict(inspect.signature(command).parameters)
     optional = own.pop("recipe").default is None
     picks = _FORECAST_FLAGS if own.pop("picks", None) else {}
+    shared = [
+        _parameter(name, flag, section)
+        for section, flags in _SECTIONS.items()
+        for name, flag in flags.items()
+        if name not in leave_out and (picks or flags is not _FORECAST_FLAGS)
+    ]
 
     @functools.wraps(command)
     def wrapped(**values: Any) -> None:
         from saddlenet._base.formats import typed
         from saddlenet._session.recipe import Recipe
 
-        given = _given(values, ("files", *flags))
         if picks:
             values["picks"] = _joined(_given(values, picks))
+        given = _given(values, ["files", *(each.name for each in shared if each.name in values)])
         if optional and not given:
             return command(recipe=None, **values)
         if "scenario" in leave_out and "files" not in given:
@@ -220,7 +198,7 @@ def with_recipe(
     parameters = [
         _FILES,
         *(p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in own.values()),
-        *(_parameter(name, *flag) for name, flag in (picks | flags).items()),
+        *shared,
     ]
     wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapped.__annotations__ = {p.name: p.annotation for p in parameters}

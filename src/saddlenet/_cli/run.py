@@ -1,12 +1,15 @@
-"""`saddlenet run`."""
+"""`saddlenet run`, and `saddlenet resume`, which goes on with a run or a forecast."""
 
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from saddlenet._cli.options import Force, Json, with_recipe
+from saddlenet._base.errors import RunError
+from saddlenet._cli.display import print_json
+from saddlenet._cli.options import Force, Json, RunFolder, with_recipe
 from saddlenet._cli.running import (
     CheckpointEvery,
     Runtime,
@@ -14,10 +17,12 @@ from saddlenet._cli.running import (
     StopAfter,
     Threads,
     driver_for,
-    present,
+    unless_interrupted,
 )
 
 if TYPE_CHECKING:
+    from saddlenet._runs.driver import Driver
+    from saddlenet._runs.run_job import Finished
     from saddlenet._session.recipe import Recipe
 
 
@@ -59,3 +64,60 @@ def run(
         return RunJob(recipe, recipe.pose(algorithm, lossy=runtime == Runtime.live))
 
     present(driver, lambda: driver.begin(RunJob, pose, force), as_json)
+
+
+def present(driver: "Driver", carry_out: Callable[[], "Finished | None"], as_json: bool) -> None:
+    from saddlenet._cli.summary import describe
+
+    finished = unless_interrupted(carry_out)
+    if not finished:
+        return
+    result, out = finished.result, driver.out
+    if as_json:
+        print_json(result.to_dict())
+    elif result.status != "diverged":
+        print(describe(result, finished.companions))
+        if out:
+            print(f"\nResults are in {out}. Open {out / 'report.html'} first.")
+        if out and result.status == "stopped":
+            print(driver.way_on())
+    if result.status == "diverged":
+        raise RunError(result.notes[0])
+
+
+def _for_forecasts(metavar: str, text: str) -> object:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="Forecasts, from now on")
+
+
+def resume(
+    folder: RunFolder,
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[FILE]...",
+            help="New files. Rows added to the run's own files are found without this.",
+        ),
+    ] = None,
+    every: Annotated[str | None, _for_forecasts("LENGTH", "Another length for its steps.")] = None,
+    aggregate: Annotated[
+        str | None, _for_forecasts("mean|sum|last", "What several rows of one step become.")
+    ] = None,
+    absent: Annotated[str | None, _for_forecasts("zero", "Read a step with no row as 0.")] = None,
+    as_json: Json = False,
+    runtime: RuntimeFlag = Runtime.local,
+    stop_after: StopAfter = None,
+    checkpoint_every: CheckpointEvery = None,
+    threads: Threads = None,
+) -> None:
+    """Go on with a run or a forecast, and any rows that have arrived since."""
+    from saddlenet._cli.forecast import present_forecast
+    from saddlenet._forecast.backtest import ForecastJob
+    from saddlenet._forecast.folder import holds_forecast
+    from saddlenet._runs.run_job import RunJob
+
+    driver = driver_for(folder, runtime, stop_after, checkpoint_every, threads)
+    steps = {"every": every, "aggregate": aggregate, "absent": absent}
+    if holds_forecast(folder):
+        present_forecast(driver, lambda: driver.resume(ForecastJob, files or [], **steps), as_json)
+    else:
+        present(driver, lambda: driver.resume(RunJob, files or [], **steps), as_json)

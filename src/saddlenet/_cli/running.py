@@ -1,4 +1,4 @@
-"""What `run`, `forecast` and `resume` share: their flags, and what they print."""
+"""What `run`, `forecast` and `resume` share: their flags, and their driver."""
 
 import enum
 import sys
@@ -8,12 +8,10 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from saddlenet._base.errors import RunError
-from saddlenet._cli.display import print_json, progress
+from saddlenet._cli.display import progress
 
 if TYPE_CHECKING:
     from saddlenet._runs.driver import Driver
-    from saddlenet._runs.run_job import Finished
 
 T = TypeVar("T")
 
@@ -64,22 +62,3 @@ def unless_interrupted(carry_out: Callable[[], T]) -> T:
     except Interrupted as stop:
         print(f"Stopped. {stop.way_on}", file=sys.stderr)
         raise typer.Exit(128 + stop.signal) from None
-
-
-def present(driver: "Driver", carry_out: Callable[[], "Finished | None"], as_json: bool) -> None:
-    from saddlenet._cli.summary import describe
-
-    finished = unless_interrupted(carry_out)
-    if not finished:
-        return
-    result, out = finished.result, driver.out
-    if as_json:
-        print_json(result.to_dict())
-    elif result.status != "diverged":
-        print(describe(result, finished.companions))
-        if out:
-            print(f"\nResults are in {out}. Open {out / 'report.html'} first.")
-        if out and result.status == "stopped":
-            print(driver.way_on())
-    if result.status == "diverged":
-        raise RunError(result.notes[0])

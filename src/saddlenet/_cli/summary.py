@@ -7,8 +7,9 @@ import numpy as np
 
 from saddlenet._algorithms.adaptive_saddle_point import SUGGESTED_FORGETTING
 from saddlenet._base.limits import in_bytes
-from saddlenet._cli.display import columns, counted, number, printable
+from saddlenet._cli.display import columns, number, printable
 from saddlenet._measures.held_out import HeldOut
+from saddlenet._report.wording import counted
 from saddlenet._session.result import Result
 
 SHOWN_SITES = 15

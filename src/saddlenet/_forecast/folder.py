@@ -19,9 +19,9 @@ from typing import Any
 
 import numpy as np
 
+from saddlenet._base import VERSION
 from saddlenet._base.errors import InputError
 from saddlenet._base.formats import Format, typed
-from saddlenet._base.release import VERSION
 from saddlenet._base.storage import Arrays, prefixed, under
 from saddlenet._data.files.store import Catalogue, ReadingStore
 from saddlenet._data.rules.schema import plain

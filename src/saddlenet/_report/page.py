@@ -9,7 +9,7 @@ from typing import Any
 
 import jinja2
 
-from saddlenet._base.release import VERSION
+from saddlenet._base import VERSION
 from saddlenet._report.wording import Table as Table
 
 PAGE = "report.html"

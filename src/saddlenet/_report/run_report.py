@@ -7,15 +7,12 @@ from typing import Any
 import numpy as np
 
 from saddlenet._base.types import Floats
-from saddlenet._report.bounds_section import add_bounds
 from saddlenet._report.cooperation import LABELS, add_cooperation, comparable, is_scored, lone_run
-from saddlenet._report.held_out_section import add_held_out
 from saddlenet._report.network_drawing import draw_network
 from saddlenet._report.page import PAGE, Page, Table
 from saddlenet._report.run_figures import consensus_figure, own_losses, regret_figure
+from saddlenet._report.run_sections import add_bounds, add_held_out, add_traffic, add_violation
 from saddlenet._report.style import save
-from saddlenet._report.traffic_section import add_traffic
-from saddlenet._report.violation_section import add_violation
 from saddlenet._report.wording import against, counted, number, some
 from saddlenet._session.result import Result
 

@@ -22,9 +22,9 @@ from saddlenet._experiments.reproduction.claims import (
 )
 from saddlenet._experiments.reproduction.design import ADVERSARY, DATA, Rows, Studies
 from saddlenet._experiments.tables import Record, tabular, tuned_step, write_records
-from saddlenet._report.bounds_section import show_bounds
 from saddlenet._report.network_drawing import draw_network
 from saddlenet._report.page import Page
+from saddlenet._report.run_sections import show_bounds
 from saddlenet._report.style import save
 from saddlenet._report.wording import Table, number, with_margin
 from saddlenet._session.summary import jsonable

@@ -1,3 +1,0 @@
-"""The release."""
-
-VERSION = "0.3.0"
