@@ -82,6 +82,10 @@ def test_weeks_of_both_calendars(day):
         (MONTHS.strftime("%b-%y"), "t", MONTHS),
         ([f"{t.year}{t.quarter}" for t in MONTHS[::3]], "t", MONTHS[::3]),
         (MONDAYS.strftime("%G%V"), "t", MONDAYS),
+        (MONDAYS.strftime("%G-%V"), "t", MONDAYS),
+        ([f"{t.year + (t.month - 1) / 12:.3f}" for t in MONTHS], "t", MONTHS),
+        ([f"{t.year + (t.day_of_year + 14) / 365:.4f}" for t in MONTHS], "t", MONTHS),
+        (["2009-10", "2010-11", "2011-12"], "t", pd.date_range("2009", periods=3, freq="YS")),
         (MONDAYS.strftime("%G,%V"), "ISO_YEAR,ISO_WEEK", MONDAYS),
         (DAYS.strftime("%Y%j"), "t", DAYS),
         (DAYS.strftime("%y%m%d"), "t", DAYS),
@@ -123,7 +127,7 @@ def test_doubtful_numbers_are_in_order_for_a_run_and_asked_about_for_a_forecast(
 
 
 def test_counts_stay_numbers_and_a_slip_among_months_is_named(load):
-    for cells in range(200_001, 200_300), range(1990, 2020):
+    for cells in range(200_001, 200_300), range(1990, 2020), np.arange(1900, 1903, 0.1):
         assert not load(table(cells), time="t").times.dated
     months = [*MONTHS.strftime("%Y%m")]
     assert not load(table(months), time="t", time_parts="number").times.dated

@@ -101,7 +101,7 @@ _LATE_CATEGORIES = 0.05  # of the rows
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
 _NO_SITE = re.compile(
     rf"(?i){_SAVED_INDEX.pattern}|index|year|quarter|month|week|day|(date|time|hour).?"
-    r"(time|stamp|ending)?|minute|period|(grand )?total|sum|mean|average"
+    r"(time|stamp|ending)?|minute|period|(grand )?total|sum|mean|average|jan(uary)?|q1"
 )
 _UNEVEN = 1.4  # times a site's shortest gap. Months, and days at a clock change, differ by less
 

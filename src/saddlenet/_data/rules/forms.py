@@ -16,7 +16,16 @@ from numpy.typing import NDArray
 from saddlenet._base.errors import InputError, warn
 from saddlenet._base.types import Floats
 from saddlenet._data.rules.dates import CDC_WEEK, ISO_WEEK, WEEKS
-from saddlenet._data.rules.times import DATE, NUMBER, SERIAL, UNIX, Cells, TimeRules
+from saddlenet._data.rules.times import (
+    DATE,
+    FRACTION,
+    NUMBER,
+    SERIAL,
+    TWO_YEARS,
+    UNIX,
+    Cells,
+    TimeRules,
+)
 
 _FORMS_OF = {
     r"\d{5}": ("%Y%q",),
@@ -54,17 +63,28 @@ def with_form(rules: TimeRules, sample: Cells, on_grid: bool) -> TimeRules:
         return dataclasses.replace(rules, parts=(DATE,), date_format=form) if form else rules
     if not rules.dated:
         return rules
-    if all(re.fullmatch(r"[A-Za-z]{3}-\d\d", " ".join(cells)) for cells in sample):
-        gaps = np.diff(_instants(rules, "%b-%y", sample))  # as days, they would run to and fro
-        months = len({cells[0][:3] for cells in sample}) > 1 and abs(np.sign(gaps).mean()) == 1
-        return dataclasses.replace(rules, date_format="%b-%y" * bool(months))
-    plain, iso, cdc = (_instants(rules, form, sample[:2]) for form in ("", *WEEKS))
-    if "w" not in rules.parts and not ((plain == iso) & (iso != cdc)).any():
-        return rules
+    if "w" not in rules.parts:
+        return dataclasses.replace(rules, date_format=_form_of_text(rules, sample))
     best = min(_fit(rules, form, sample)[0] for form in WEEKS)
-    if best.unread and "w" in rules.parts and not on_grid:  # only their order counts
+    if best.unread and not on_grid:  # only their order counts
         return dataclasses.replace(rules, parts=(NUMBER,) * len(rules.parts))
     return dataclasses.replace(rules, date_format=_told(best))
+
+
+def _form_of_text(rules: TimeRules, sample: Cells) -> str:
+    texts = [" ".join(cells) for cells in sample]
+    if all(re.fullmatch(r"[A-Za-z]{3}-\d\d", text) for text in texts):
+        gaps = np.diff(_instants(rules, "%b-%y", sample))  # as days, they would run to and fro
+        months = len({text[:3] for text in texts}) > 1 and abs(np.sign(gaps).mean()) == 1
+        return "%b-%y" * bool(months)
+    if all(re.fullmatch(r"\d{4}[-/](\d\d){1,2}", text) for text in texts):
+        if len(texts) > 1 and all((int(text[:4]) + 1) % 100 == int(text[-2:]) for text in texts):
+            return TWO_YEARS
+        weekly = _fit(rules, "", sample)[0].unread > len(sample) / 10  # as in 2019-40
+    else:
+        plain, iso, cdc = (_instants(rules, form, sample[:2]) for form in ("", *WEEKS))
+        weekly = bool(((plain == iso) & (iso != cdc)).any())
+    return _told(min(_fit(rules, form, sample)[0] for form in WEEKS)) if weekly else ""
 
 
 def _form_of_numbers(rules: TimeRules, sample: Cells, on_grid: bool) -> str:
@@ -85,6 +105,13 @@ def _form_of_numbers(rules: TimeRules, sample: Cells, on_grid: bool) -> str:
         if low >= 1e8 * scale and _UNIX_SECONDS[0] <= high / scale <= _UNIX_SECONDS[1]:
             apart = len(set(_instants(dated, UNIX, sample))) == len(set(numbers))
             return UNIX * apart
+    gaps = 12 * np.diff(np.unique(numbers))
+    if (
+        1800 < low < high < 2200
+        and gaps.min() < 2
+        and np.abs(gaps - gaps.round().clip(1)).max() < 0.12
+    ):
+        return FRACTION
     if low >= 10_000 and _SERIALS[0] <= high <= _SERIALS[1]:
         if _is_named(rules, SERIAL):
             return SERIAL

@@ -137,8 +137,8 @@ def _is_compact(cells: Sequence[str]) -> bool:
 
 _EPOCH, _MICRO = datetime(1970, 1, 1), timedelta(microseconds=1)
 _SERIAL_EPOCH = datetime(1899, 12, 30)  # day 0 of a spreadsheet
-UNIX, SERIAL = "unix", "excel"
-_FORMS = (*ORDERS, *WEEKS, UNIX, SERIAL)
+UNIX, SERIAL, TWO_YEARS, FRACTION = "unix", "excel", "two-years", "year-fraction"
+_FORMS = (*ORDERS, *WEEKS, UNIX, SERIAL, TWO_YEARS, FRACTION)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=UTC)
 
 
@@ -228,6 +228,11 @@ class TimeRules:
         return day + timedelta(0, 0, micros)
 
     def _written(self, text: str) -> datetime:
+        if self.date_format == TWO_YEARS:  # 2019/20
+            return read_date(text[:4], "", UTC)
+        if self.date_format == FRACTION:  # 2019.083 is February, and so is its middle
+            year, month = divmod(math.floor(12 * self._number(text) + 0.1), 12)
+            return datetime(year, month + 1, 1)
         if self.date_format == SERIAL:
             return _SERIAL_EPOCH + timedelta(0, round(86_400 * self._number(text)))
         if self.date_format != UNIX:
