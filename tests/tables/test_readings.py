@@ -124,7 +124,7 @@ def test_blank_weekends_are_closed_and_sparse_sales_are_not():
     assert read(blank).clock.open == ("Mon-Fri",)
     for seed in range(20):
         sold = DAYS[:42][np.random.default_rng(seed).random(42) < 0.3]
-        store = ReadingStore(Catalogue(["y"], ["a"], TimeRules(("t",), ("date",))))
+        store = ReadingStore(Catalogue(sites=["a"], times=TimeRules(("t",), ("date",))))
         instants = sold.to_numpy("datetime64[us]").astype(float)
         sites = np.zeros(len(sold), int)
         store.add(Rows(instants, sites, np.ones((len(sold), 1))), sites, several=False)

@@ -169,7 +169,7 @@ def _from_files(files: list[str], request: Request, settings: Settings) -> Readi
     columns = [settings.target, *settings.outline.features, *settings.outline.known]
     valid = map(ValidRange.parse, settings.table["valid"])
     ranges = tuple(dataclasses.replace(v, column=v.column or settings.target) for v in valid)
-    blank = Catalogue(columns, [], settings.clock.rules, ranges)
+    blank = Catalogue(columns=columns, times=settings.clock.rules, valid=ranges)
     try:
         take_in(store := ReadingStore(copy.deepcopy(blank)), files, request.options, request.known)
     except InputError as error:
@@ -181,7 +181,7 @@ def _from_files(files: list[str], request: Request, settings: Settings) -> Readi
 def _add_held(store: ReadingStore, log: OldLog, first: int, values: Floats) -> None:
     """The old steps' values (steps, sites, columns), but for those that the store has rows for."""
     instants = log.clock.instant_at(first + np.arange(len(values) + 2.0))  # and one on each side
-    held = ~np.isnan(values).all(axis=2)
+    held = np.asarray(~np.isnan(values).all(axis=2))
     used = np.flatnonzero(held.any(axis=0))  # the other nodes only relayed
     places = store.places([log.sites[node] for node in used])
     nodes = np.full(len(store.catalogue.sites), -1)

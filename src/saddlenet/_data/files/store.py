@@ -75,7 +75,7 @@ class FileRead:
     lines: int = 0
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Catalogue:
     """All but the rows, as plain values."""
 

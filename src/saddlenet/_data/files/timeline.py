@@ -342,4 +342,4 @@ def _offsets(clock: Clock, instants: Floats) -> Floats:
 def _quantile(values: Floats, share: float) -> Floats:
     """Down each column, of the values that are not NaN."""
     places = (share * np.maximum((~np.isnan(values)).sum(axis=0) - 1, 0)).astype(np.int64)
-    return np.sort(values, axis=0)[places, np.arange(len(places))]
+    return np.asarray(np.sort(values, axis=0)[places, np.arange(len(places))])
