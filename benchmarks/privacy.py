@@ -1,11 +1,13 @@
-"""What privacy costs on Beijing, with the first station's first year as the public sample.
+"""What privacy costs: on Beijing's known problem, on forecasts, and on the intrusions.
 
-    python benchmarks/privacy.py BEIJING_FOLDER
+    python benchmarks/privacy.py SHARED_FOLDER [--quick] [tables|samples|forecasts|classes ...]
 
-Each figure is the median over five seeds of the noise, with the worst in brackets. The exit status
-is 1 if a target at ε = 1 is missed.
+The folder holds `hard_series.py` and `data/`. A table's figures are medians over three seeds of the
+noise, with the worst in brackets. `--quick` takes one seed and fewer cases. The exit status is 1 if
+a target is missed.
 """
 
+import runpy
 import sys
 import warnings
 from pathlib import Path
@@ -16,68 +18,129 @@ import pandas as pd
 import saddlenet as sn
 from saddlenet._privacy.public import in_public_units
 
+BEIJING = {"site": "station", "time": "year,month,day,hour", "target": "PM2.5"}
 FEATURES = "PM10,SO2,NO2,CO,O3,TEMP,PRES,DEWP,WSPM"
-TABLE = {"site": "station", "time": "year,month,day,hour", "target": "PM2.5", "features": FEATURES}
-UNRELEASED = "epsilon=1,first=1000000"
-SEEDS = range(5)
-LAST_MODEL, PERSONAL = 1.03, 1.05
+QUICK = "--quick" in sys.argv
+SEEDS = range(1 if QUICK else 3)
+LAST_MODEL, WITH_A_SAMPLE, PERSONAL, OVER_ALONE = 1.07, 1.03, 1.03, 1.02
+
+
+def stations(folder):
+    return sorted((folder / "data/beijing").glob("PRSA_*.csv"))
+
+
+def known_problem(folder):
+    """The stream, and its run with no privacy. Both leave the same first day unscored."""
+    stream = sn.Stream.from_table(stations(folder), features=FEATURES, warmup=24, **BEIJING)
+    titles = "".join(f"{title:>17}" for title in ("Last model", "While learning", "Personal"))
+    print(f"{'Units from':<34}{'ε':>4}{titles}")
+    return stream, sn.run(stream, personal=True)
 
 
 def measure(label, stream, epsilon, plain):
     """Prints a row, and returns the worst last model and the worst site's personal loss."""
     figures = []
     for seed in SEEDS:
-        result = sn.run(stream, privacy=f"epsilon={epsilon},delta=1e-6", personal=True, seed=seed)
+        result = sn.run(stream, privacy=f"epsilon={epsilon}", personal=True, seed=seed)
         best, losses = result.mean_loss.comparator, result.site_losses
         personal = (losses.personal / plain.site_losses.personal).max()
         figures.append((losses.final.max() / best, result.mean_loss.networked / best, personal))
     middle, worst = np.median(figures, axis=0), np.max(figures, axis=0)
     cells = "".join(f"{m:9.3f} ({w:.3f})" for m, w in zip(middle, worst, strict=True))
-    shrunk = result.to_dict()["privacy"]["share_shrunk"]
-    print(f"{label:<34}{epsilon:>4}{cells}{shrunk:9.1%}", flush=True)
+    print(f"{label:<34}{epsilon:>4}{cells}", flush=True)
     return worst[0], worst[2]
 
 
-def forecasts(files, year):
-    """With one seed."""
-    table = {key: TABLE[key] for key in ("site", "time", "target")}
-    print(f"\n{'RMSE of forecasts':<34}{'ahead':>6}{'forecast':>10}{'shared':>10}{'alone':>10}")
-    for label, private in (
-        ("without privacy", {}),
-        ("the public sample's own fit", {"privacy": UNRELEASED, "public_sample": year}),
-        ("ε = 1", {"privacy": "epsilon=1,delta=1e-6", "public_sample": year}),
+def tables(folder):
+    """Beijing with no public sample"""
+    stream, plain = known_problem(folder)
+    raw = in_public_units(stream, None)
+    worst = {e: measure("its own releases", raw, e, plain) for e in ((4,) if QUICK else (4, 1))}
+    return worst[4][0] <= LAST_MODEL and worst[4][1] <= PERSONAL
+
+
+def samples(folder):
+    """Beijing with the first station's first rows as a public sample"""
+    stream, plain = known_problem(folder)
+    year = pd.read_csv(stations(folder)[0], nrows=8760)
+    last, personal = measure("the first year", in_public_units(stream, year), 1, plain)
+    if not QUICK:
+        measure("the first month", in_public_units(stream, year[:720]), 1, plain)
+    return last <= WITH_A_SAMPLE and personal <= PERSONAL
+
+
+def over_alone(label, result):
+    """Prints each horizon's RMSE over that of the same forecaster alone, and returns the worst."""
+    ratios = {h: s["rmse"]["forecast"] / s["rmse"]["alone"] for h, s in result.ahead.items()}
+    print(f"{label:<42}", *(f"{h} ahead {ratio:.3f} " for h, ratio in ratios.items()), flush=True)
+    return max(ratios.values())
+
+
+def forecasts(folder):
+    """Private forecasts at the defaults: RMSE over going alone"""
+    data, worst = folder / "data", []
+    panels = {
+        "flu": (data / "flu/admissions.csv", "time", (1, 4)),
+        "load": (data / "load/DAY_AHEAD_regional_Load.csv", "Year,Month,Day,Period", (1, 24)),
+    }
+    for name, _, readings, step, _, h in runpy.run_path(str(folder / "hard_series.py"))["panels"](
+        0
     ):
-        for h, score in sn.forecast(files, ahead=(1, 24), **table, **private).ahead.items():
-            cells = (f"{score['rmse'][name]:10.2f}" for name in ("forecast", "shared", "alone"))
-            print(f"{label:<34}{h:>6}{''.join(cells)}", flush=True)
+        times = pd.date_range("2015-01-01", periods=len(readings), freq=step, name="time")
+        panels[name] = pd.DataFrame(readings, times).add_prefix("s").reset_index(), "time", h
+    for name, (table, time, ahead) in list(panels.items())[: 2 if QUICK else None]:
+        result = sn.forecast(table, wide=True, time=time, ahead=ahead, privacy="on")
+        worst.append(over_alone(name, result))
+    if not QUICK:
+        frames, options = list(map(pd.read_csv, stations(folder))), BEIJING | {"ahead": (1, 24)}
+        worst.append(over_alone("Beijing", sn.forecast(stations(folder), privacy="on", **options)))
+        for privacy in ("on", "off"):
+            joining(frames, privacy, options)
+    return max(worst) <= OVER_ALONE
 
 
-def main(folder):
+def joining(frames, privacy, options):
+    """Every fourth station has no rows until halfway."""
+    late = [frame["station"].iloc[0] for frame in frames[::4]]
+    rows = pd.concat(f[len(f) // 2 :] if k % 4 == 0 else f for k, f in enumerate(frames))
+    made = pd.DataFrame(sn.forecast(rows, privacy=privacy, **options).backtest)
+    made = made[made["site"].isin(late)].assign(time=lambda made: pd.to_datetime(made["time"]))
+    made = made[made["time"] < made["time"].min() + pd.Timedelta(days=14)]
+    squares = made[["forecast", "alone"]].sub(made["actual"], axis=0) ** 2
+    means = squares.groupby(made["ahead"]).mean()
+    ratios = np.sqrt(means["forecast"] / means["alone"])
+    label = f"joiners' first two weeks, privacy {privacy}"
+    print(f"{label:<42}", *(f"{h} ahead {ratio:.3f} " for h, ratio in ratios.items()), flush=True)
+
+
+def classes(folder):
+    """The intrusions under logistic loss, on ten agents, with stated categories"""
+    rows = pd.read_csv(folder / "data/intrusions/connections.csv")
+    stated = [f"{c}={'|'.join(rows[c].unique())}" for c in ("protocol_type", "service", "flag")]
+    columns = {"target": "class", "negative": "normal", "ignore": "difficulty"}
+    stream = sn.Stream.from_table(rows[2000:], agents=10, categorical=stated, warmup=24, **columns)
+    print(f"{'Accuracy':<38}{'Personal, as they went':>24}{'Worst last shared model':>26}")
+    for label, seen, privacy in (
+        ("no privacy", stream, None),
+        ("ε = 4", in_public_units(stream, None), "on"),
+        ("ε = 4, with 2,000 other rows public", in_public_units(stream, rows[:2000]), "on"),
+    )[: 2 if QUICK else None]:
+        result = sn.run(seen, privacy=privacy, personal=True, regret=False)
+        chunk = seen.read(0, seen.rounds)
+        right = (result.models @ chunk.features.T > 0) == (chunk.targets > 0)
+        print(f"{label:<38}{result.accuracy:>24.1%}{right.mean(axis=1).min():>26.1%}", flush=True)
+    return True
+
+
+def main(folder, *chosen):
     warnings.simplefilter("ignore", sn.SaddlenetWarning)
-    files = sorted(Path(folder).glob("PRSA_*.csv"))
-    stream, year = sn.Stream.from_table(files, **TABLE), pd.read_csv(files[0], nrows=8760)
-    plain = sn.run(stream, personal=True)
-    public = in_public_units(stream, year)
-    unreleased = sn.run(public, privacy=UNRELEASED)
-    for label, run in (("Without privacy", plain), ("The public sample's own fit", unreleased)):
-        best = run.mean_loss.comparator
-        last, learning = run.site_losses.final.max() / best, run.mean_loss.networked / best
-        print(f"{label}: last model {last:.3f}, while learning {learning:.3f}")
-    titles = "".join(f"{title:>17}" for title in ("Last model", "While learning", "Personal"))
-    print(f"{'Units from':<34}{'ε':>4}{titles}{'Shrunk':>9}")
-    worst = {e: measure("the first year", public, e, plain) for e in (0.1, 0.3, 1, 3)}
-    # This sample has the right scales, and its fit is worthless.
-    shuffled = year.assign(**{"PM2.5": year["PM2.5"].sample(frac=1, random_state=0).to_numpy()})
-    measure("the same, with targets shuffled", in_public_units(stream, shuffled), 1, plain)
-    measure("the first month", in_public_units(stream, year[:720]), 1, plain)
-    measure("the first day", in_public_units(stream, year[:24]), 1, plain)
-    ranges = "PM2.5=0..1000,PM10=0..1000,SO2=0..500,NO2=0..300,CO=0..10000,O3=0..1100,"
-    ranges += "TEMP=-20..45,PRES=980..1045,DEWP=-45..30,WSPM=0..15"
-    ranged = sn.Stream.from_table(files, valid=ranges, **TABLE)
-    measure("stated ranges", in_public_units(ranged, None), 1, plain)
-    forecasts(files, year)
-    return int(worst[1][0] > LAST_MODEL or worst[1][1] > PERSONAL)
+    met = []
+    for section in (tables, samples, forecasts, classes):
+        if section.__name__ in chosen or not chosen:
+            print(f"\n{section.__doc__}")
+            met.append(section(Path(folder)))
+    return int(not all(met))
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]))
+    sys.exit(main(*(word for word in sys.argv[1:] if word != "--quick")))

@@ -204,7 +204,7 @@ def test_only_its_count_of_cells_decides_that_a_line_is_a_row(tmp_path, draws):
         out = tmp_path / f"out{k}"
         saddlenet(f"deploy {tmp_path}/header.csv --target y --address A=127.0.0.1:0 --out {out}")
         (out / "A" / "rows.csv").write_bytes(b"a,b,y\n" + (odd + b"\n4,5,6\n") * 5)
-        assert summary(f"agent {out}/A/agent.toml --no-follow")["round"] == 10
+        assert summary(f"agent {out}/A/agent.toml --no-follow")["rounds"] == 10
 
 
 def test_classes_are_learned_with_no_public_sample(sites, deploy):

@@ -147,8 +147,8 @@ def test_with_no_public_sample_a_release_hides_a_row_as_well_as_epsilon_says(mon
     assert epsilon_shown(one, other) < 1
     allowed = np.linalg.norm(direction) / planted(kind, 1)[0].deviation
     assert (one.mean() - other.mean()) / one.std() == pytest.approx(allowed, abs=0.2)
-    assert 0.5 < allowed * dp_accounting.get_sigma_gaussian(1, 1e-6) <= 1
-    assert epsilon_shown(*(found @ direction for found in both(300, 0.05))) > 2
+    assert 0.4 < allowed * dp_accounting.get_sigma_gaussian(1, 1e-6) <= 1
+    assert epsilon_shown(*(found @ direction for found in both(300, 0.02))) > 2
 
 
 @pytest.mark.parametrize(

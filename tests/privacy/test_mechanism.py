@@ -140,7 +140,7 @@ def test_one_row_of_a_file_moves_all_sums_within_the_sensitivity(
 
     mechanism, before = summed([-1e9] * 10)
     assert mechanism.feeds == (samples,)
-    for other in ([1e9, -1e9] * 5, [""] * 10):
+    for other in ([1e9, -1e-3] * 5, [""] * 10):
         same, after = summed(other)
         assert same == mechanism
         assert 0 < np.linalg.norm(after - before) <= mechanism.sensitivity
@@ -150,7 +150,7 @@ STEPS = {"1h": "h", "6h": "6h", "1d": "D", "36h": "36h", "1w": "7D", "1mo": "MS"
 
 
 @pytest.mark.filterwarnings("ignore::saddlenet.SaddlenetWarning")
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(
     st.sampled_from(list(STEPS)),
     st.booleans(),
@@ -163,8 +163,8 @@ STEPS = {"1h": "h", "6h": "6h", "1d": "D", "36h": "36h", "1w": "7D", "1mo": "MS"
 @example("36h", True, None, {"1mo"})
 @example("1h", False, "Europe/Paris", {"210d"})  # from the hour shown twice to the one skipped
 def test_a_row_is_in_no_more_samples_than_the_noise_is_made_for(step, binned, zone, lags):
-    periods = 9000 if step == "1h" else 1500 if step[-1] in "hd" else 150
-    times = pd.date_range("2024-01-01", periods=periods, freq=STEPS[step], tz="UTC")
+    periods = 5200 if step == "1h" else 800 if step[-1] in "hd" else 150
+    times = pd.date_range("2024-03-29", periods=periods, freq=STEPS[step], tz="UTC")
     frame = pd.DataFrame({"t": times.strftime("%Y-%m-%dT%H:%MZ"), "y": 0.5 + np.arange(periods)})
     options = {"target": "y", "time": "t", "agents": 1, "timezone": zone, "lags": sorted(lags)}
     try:

@@ -11,7 +11,7 @@ from private_rows import BUDGET, exact_release, fix_releases, program
 import saddlenet as sn
 from saddlenet._engine.team import Team
 from saddlenet._forecast.backtest import Backtest
-from saddlenet._forecast.problem import pose_forecast
+from saddlenet._forecast.job import KeptForecastJob
 from saddlenet._privacy import as_budget
 from saddlenet._privacy.releases import Releases
 from saddlenet._tasks.forecasting.outline import Outline
@@ -28,11 +28,9 @@ def series(steps, sites="abc", seed=0, swing=3.0):
 
 
 def posed(frame, public, privacy=BUDGET, **choices):
-    def connect(sites):
-        return sn.Network.from_graph("cycle", sites=sites)
-
-    table = {"wide": True, "time": "t"}
-    return pose_forecast(frame, table, connect, privacy=privacy, public_sample=public, **choices)
+    keywords = {"wide": True, "time": "t", "privacy": privacy, "public_sample": public}
+    job = KeptForecastJob.begin(frame, keywords | choices)
+    return job.problem, job.rows
 
 
 @pytest.fixture(scope="module")

@@ -192,14 +192,29 @@ def test_raw_columns_of_any_size_are_learned_with_no_public_sample(loss, off_by)
     assert (facts["epsilon"], facts["delta"], facts["units"]) == (4, 1e-6, "own releases")
 
 
+def test_personal_predictions_do_not_mind_a_columns_size_or_offset(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(900, 9))
+    frame = pd.DataFrame((x + 1000 * (OFFSETS > 2)) * SIZES, columns=FEATURES)
+    frame = frame.assign(site=np.resize([*"abc"], 900), y=x @ TRUTH + rng.normal(1e4, 0.1, 900))
+    frame.to_csv(path := tmp_path / "rows.csv", index=False)
+    line = f"run {path} --site site --target y --personal --privacy on --warmup 40"
+    summary(f"{line} --stop-after 11 --out {tmp_path}/out")
+    resumed, whole = summary(f"resume {tmp_path}/out")["mean_loss"], summary(line)["mean_loss"]
+    assert resumed == pytest.approx(whole) and whole["personal"] < 2 * whole["comparator"]
+    saved = sn.load(tmp_path / "out").predict(frame[-90:])
+    assert np.abs(saved - frame.y[-90:]).mean() < 0.2
+
+
 def test_a_public_sample_gives_classes_a_model_before_any_release(folder):
     def classed(name):
         frame = pd.read_csv(folder / name)
         return frame.assign(y=np.where(frame[FEATURES] @ TRUTH > 10, "high", "low"))
 
     stream = sn.Stream.from_table(classed("rows.csv")[:600], positive="high", **TABLE)
-    options = {"privacy": "on", "public_sample": classed("public.csv"), "regret": False}
-    assert sn.run(stream, "cycle", **options).accuracy > 0.9
+    options = {"privacy": "on", "public_sample": classed("public.csv")}
+    result = sn.run(stream, "cycle", **options)
+    assert result.accuracy > 0.9 and result.to_dict()["privacy"]["releases"] == 0
 
 
 def test_stated_categories_serve_and_no_other_is_named(tmp_path):

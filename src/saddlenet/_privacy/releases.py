@@ -152,7 +152,8 @@ class Releases(Intake):
             else:
                 self.open[agent] += points[own].T @ points[own]
         self.counts[agents, 0] += counts * float(GRID**2)
-        shrunk, lengths = squares > self.mechanism.radius**2, (points * points).sum(axis=1)
+        shrunk = (squares > self.mechanism.radius**2) & (stand_ins.surveying[owners] == 0)
+        lengths = (points * points).sum(axis=1)
         for k, values in enumerate((None, shrunk, lengths)):
             self.tally[:, k] += np.bincount(owners, values, len(self.open))
 
