@@ -200,7 +200,7 @@ def test_a_header_is_enough(tmp_path):
 
 def test_only_its_count_of_cells_decides_that_a_line_is_a_row(tmp_path, draws):
     (tmp_path / "header.csv").write_text("a,b,y\n")
-    for k, odd in enumerate([b"1,2,3", b",,", b"1,\xff\xfe,3", b"a,b,y", b"#,EOF,<5"]):
+    for k, odd in enumerate([b"1,2,3", b",,", b"1,\xff\xfe,3", b"1,b,3", b"#,EOF,<5"]):
         out = tmp_path / f"out{k}"
         saddlenet(f"deploy {tmp_path}/header.csv --target y --address A=127.0.0.1:0 --out {out}")
         (out / "A" / "rows.csv").write_bytes(b"a,b,y\n" + (odd + b"\n4,5,6\n") * 5)
@@ -242,7 +242,7 @@ def test_live_forecasts_release_the_sums_of_a_simulation_once(sites, deploy, dra
     assert sites.run("A")["A"]["ahead"] == status["ahead"] and status["privacy"]["releases"] == 3
     simulated = []
     monkeypatch.setattr(
-        "saddlenet._privacy.releases.seeded_noise", lambda sums, *_: simulated.append(sums) or sums
+        "saddlenet._privacy.releases.seeded_noise", lambda s, *_: simulated.append(s.copy()) or s
     )
     sn.forecast(
         sites.folder / "A" / "rows.csv",

@@ -70,10 +70,10 @@ def test_no_row_is_in_two_releases_whatever_happens(events):
 def test_where_a_reading_is_in_several_samples_a_place_gives_only_one(tmp_path):
     with ExitStack() as resources:
         intake = opened(tmp_path, resources, dataclasses.replace(MECHANISM, spec="", feeds=(2,)))
-        for place, count in ((1, 1), (2, 0), (2, 1), (2, 1), (1, 1), (3, 2)):
+        for place, count in ((1, 1), (2, 0), (4, 1), (2, 1), (2, 1), (1, 1), (3, 2)):
             intake.note(place)
             intake.hold(place, np.ones((count, ROWS)), np.ones(count))
-    assert intake.tally[0, 0] == 2
+    assert intake.tally[0, 0] == 3
 
 
 def test_a_stored_count_of_samples_that_is_too_low_is_raised(tmp_path):

@@ -53,25 +53,19 @@ class Mixes(Predictor):
         centres = self.arrays["centres"][agents]
         return (features - centres[:, :-1]) / self.arrays["scales"][agents], centres[:, -1]
 
-    def _advice(
+    def _mixed(
         self, features: Any, groups: tuple[Ints, Ints], lone: Floats, shared: Floats, y: Floats
     ) -> Floats:
         advice = np.zeros((len(lone), PREDICTORS + EXTRAS))
         advice[:, LONE], advice[:, SHARED] = lone, shared
-        filters = tuple(self.arrays[name] for name in FILTERS)
+        filters, record = (tuple(self.arrays[n] for n in names) for names in (FILTERS, RECORD))
         if isinstance(features, np.ndarray) and features.shape[1] <= FULL_UP_TO:
             follow, rows = compiled(kernels.follow_dense), np.array(features, np.float64, order="C")
         else:
             follow, rows = compiled(kernels.follow_sparse), _compressed(features)
         follow(filters, self.arrays["levels"], groups, rows, y, self._classifies, advice)
-        return advice
-
-    def _mixed(
-        self, features: Any, groups: tuple[Ints, Ints], lone: Floats, shared: Floats, y: Floats
-    ) -> Floats:
-        advice = self._advice(features, groups, lone, shared, y)
         mix = with_loss(kernels.mix, self._loss, kernels.MIX_ARGUMENTS)
-        mix(tuple(self.arrays[name] for name in RECORD), groups, y, self._classifies, advice)
+        mix(record, groups, y, self._classifies, advice)
         return advice[:, FINAL].copy()
 
 
@@ -130,8 +124,8 @@ class Personal(Mixes):
 class ScalingPersonal(Personal):
     """For a table whose columns come unscaled. Each site scales them by its own first rows.
 
-    Whenever their number doubles, it takes their means and deviations anew, and its filters learn
-    them again. Those stay at the site.
+    Whenever their number doubles, it takes their means and deviations anew, and learns them again from
+    the start. They stay at the site.
     """
 
     def __init__(self, program: Program, agents: range) -> None:
@@ -140,7 +134,8 @@ class ScalingPersonal(Personal):
         units = {"centres": np.zeros((count, p + 1)), "scales": np.ones((count, p))}
         self.arrays |= units
         self._first = np.zeros((count, FIRST_ROWS, p + 2))  # h, y and the shared prediction
-        self._count, self._fresh = np.zeros(count, np.int64), self._lone.block.state.copy()
+        self._count = np.zeros(count, np.int64)
+        self._fresh = [(a, a[0].copy()) for a in (*self._kept.values(), self._lone.block.state)]
         self._kept |= units | {"first": self._first, "count": self._count}
 
     def _learn(self, chunk: Chunk, shared: Floats) -> Floats:
@@ -178,12 +173,12 @@ class ScalingPersonal(Personal):
             scales[-1], centred = FREE_INTERCEPT, centred & (abs(means) > FAR_FROM_ZERO * scales)
         self.arrays["centres"][site] = *(means * centred), 0.0 if self._classifies else y.mean()
         self.arrays["scales"][site] = scales
-        for name in (*FILTERS, "levels"):
-            self.arrays[name][site] = 0.0
-        self._lone.block.state[site] = self._fresh[site]
+        for array, fresh in self._fresh:
+            array[site] = fresh
         sites = np.full(len(y), site)
         own, levels = self._in_own_units(h, sites)
-        self._advice(own, (np.arange(len(y) + 1), sites), y, shared - levels, y - levels)
+        groups = np.arange(len(y) + 1), sites
+        self._mixed(own, groups, np.zeros(len(y)), shared - levels, y - levels)
 
 
 def _compressed(features: Any) -> Any:

@@ -141,6 +141,7 @@ class Journal:
         self.origins, self._arrays = origins, arrays
 
 
+REMEMBERED = 256  # places. A sample with lags that comes later than this is left out
 _PROGRESS = np.dtype(
     [
         ("origin", np.int64),  # the place before the site's first row, or −1 until that comes
@@ -148,7 +149,6 @@ _PROGRESS = np.dtype(
         ("seen", np.int64),  # whether a row has had its time in that epoch
         ("busy", np.int64),  # whether one came in this round
         ("furthest", np.int64),  # of the places that rows had
-        ("held", np.int64),  # the last place whose samples were summed
         ("releases", np.int64),  # that the stand-ins have had
         ("given_in", np.int64),  # the round in which the algorithm last got rows
     ]
@@ -172,6 +172,7 @@ class FieldReleases(Releases):
         self._journal, self._model, self._timed = journal, model, timed
         self._progress = np.zeros(len(_PROGRESS), np.int64)
         self._at = self._progress.view(_PROGRESS)[0]
+        self._held = np.zeros(REMEMBERED, np.int64)  # the latest places that gave a sample
         self._given = np.zeros((1, mechanism.width, mechanism.size))
         self.begin_again()
 
@@ -179,7 +180,7 @@ class FieldReleases(Releases):
         """The open epoch's sums go too. The journal gives the releases anew as they fall due."""
         self.empty()
         self.stand_ins.reset()
-        self._progress[:] = 0
+        self._progress[:] = self._held[:] = 0
         self._at["origin"] = self._journal.origins.get(self._model, -1)
 
     def _epoch_of(self, place: int) -> int:
@@ -201,10 +202,15 @@ class FieldReleases(Releases):
 
     def hold(self, place: int, features: Floats, targets: Floats) -> None:
         """Where a reading is in several samples, their count rests on one sample for each place."""
-        again = max(self.mechanism.feeds) > 1 and (place <= self._at["held"] or len(targets) > 1)
-        if self._epoch_of(place) == self._at["epoch"] and self._at["seen"] and not again:
-            self.add(features, targets, np.zeros(len(targets), np.int64))
-            self._at["held"] = place if len(targets) else self._at["held"]
+        at, slot = self._at, place % REMEMBERED
+        if self._epoch_of(place) != at["epoch"] or not (at["seen"] and len(targets)):
+            return
+        if max(self.mechanism.feeds) > 1:
+            near = at["furthest"] - REMEMBERED < place <= at["furthest"]
+            if not near or self._held[slot] == place or len(targets) > 1:
+                return
+            self._held[slot] = place
+        self.add(features, targets, np.zeros(len(targets), np.int64))
 
     def _close_before(self, stop: int) -> None:
         at, journal = self._at, self._journal
@@ -239,7 +245,8 @@ class FieldReleases(Releases):
         return facts(self.mechanism, self.tally, int(self._at["releases"]), epoch, origin)
 
     def snapshot(self) -> Arrays:
-        return super().snapshot() | {"progress": self._progress, "rows": self._given}
+        own = {"progress": self._progress, "held": self._held, "rows": self._given}
+        return super().snapshot() | own
 
 
 def upgraded(arrays: Arrays) -> Arrays:
@@ -249,9 +256,10 @@ def upgraded(arrays: Arrays) -> Arrays:
     first_unused = len(np.trim_zeros(arrays["used"], "b"))
     epoch = max(waiting.max(initial=0), first_unused)
     seen, busy = arrays["seen"][epoch], arrays["busy"][epoch]
-    progress = (0, epoch, seen, busy, furthest, furthest, arrays["used"].sum(), given_in)
+    progress = (0, epoch, seen, busy, furthest, arrays["used"].sum(), given_in)
     return {name: arrays[name] for name in ("rows", "total", "given", "kept", "due")} | {
         "progress": np.array(progress, np.int64),
+        "held": np.zeros(REMEMBERED, np.int64),
         "open": arrays["open"][epoch : epoch + 1],
         "tally": arrays["tally"].sum(axis=0, keepdims=True),
     }
