@@ -10,8 +10,7 @@ from private_rows import BUDGET, exact_release, fix_releases, program
 
 import saddlenet as sn
 from saddlenet._engine.team import Team
-from saddlenet._forecast.backtest import Backtest
-from saddlenet._forecast.backtest import KeptForecastJob
+from saddlenet._forecast.backtest import Backtest, KeptForecastJob
 from saddlenet._privacy import as_budget
 from saddlenet._privacy.releases import Releases
 from saddlenet._tasks.forecasting.outline import Outline

@@ -124,8 +124,8 @@ class Personal(Mixes):
 class ScalingPersonal(Personal):
     """For a table whose columns come unscaled. Each site scales them by its own first rows.
 
-    Whenever their number doubles, it takes their means and deviations anew, and learns them again from
-    the start. They stay at the site.
+    Whenever their number doubles, it takes their means and deviations anew, and learns them again
+    from the start. They stay at the site.
     """
 
     def __init__(self, program: Program, agents: range) -> None:
