@@ -100,7 +100,13 @@ def spoiled(lines):
 
 @pytest.mark.parametrize(
     ("timed", "flags", "sampled"),
-    [(True, (), True), (False, (), False), (True, ("--personal",), False), (True, AHEAD, False)],
+    [
+        (True, (), True),
+        (False, (), False),
+        (True, ("--personal",), False),
+        (True, AHEAD, False),
+        (True, (*AHEAD, "--known", "b"), False),
+    ],
 )
 def test_with_the_releases_fixed_configs_and_messages_do_not_depend_on_the_values(
     sites, deploy, monkeypatch, timed, flags, sampled

@@ -181,3 +181,11 @@ def test_a_short_public_sample_leaves_out_the_readings_that_it_cannot_reach():
 def test_what_cannot_be_private_is_refused_by_name(public, choices, said):
     with pytest.raises(sn.InputError, match=said):
         posed(series(30), public, **SMALL | choices)
+
+
+@pytest.mark.parametrize("privacy", ["off", "on"])
+def test_a_shared_model_that_liars_have_wrecked_is_said_to_be_no_result(privacy):
+    faults = "liars=a,lie=drift"
+    found = sn.forecast(series(600), wide=True, time="t", faults=faults, privacy=privacy, **SMALL)
+    assert "shared model diverged, under the liars' messages" in " ".join(found.notes)
+    assert found.ahead[1]["rmse"]["forecast"] < 1.02 * found.ahead[1]["rmse"]["alone"]

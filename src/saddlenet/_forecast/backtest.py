@@ -12,11 +12,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Any, NamedTuple, Self
 
+import numpy as np
+
 from saddlenet._base.csv import as_lines
 from saddlenet._base.errors import InputError
 from saddlenet._base.storage import Arrays, Header, prefixed, under, write_atomically
 from saddlenet._base.types import Floats
 from saddlenet._engine.compression import as_compression
+from saddlenet._engine.engine import DIVERGENCE
 from saddlenet._engine.faults import as_faults
 from saddlenet._engine.team import Team
 from saddlenet._engine.threads import cores
@@ -65,6 +68,9 @@ class Backtest(Simulation[ForecastBatch]):
         own = task.scores.totals, task.latest(), task.readings_taken, task.wild
         totals, latest, counts, wild = map(self.team.collect, own)
         traffic = self.engines.traffic()
+        shared = self.engines.all[: len(self.problem.settings.outline.ahead)]
+        sound = np.all([(abs(each.models) < DIVERGENCE).all(axis=1) for each in shared], axis=0)
+        wrecked = self.team.collect(1.0 - sound)
         facts = self.engines.facts()
         if not isinstance(grid, ReadingGrid):
             return None
@@ -86,6 +92,7 @@ class Backtest(Simulation[ForecastBatch]):
             log,
             facts,
             grid.readings,
+            wrecked,
         )
 
 

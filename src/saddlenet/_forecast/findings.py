@@ -162,7 +162,13 @@ def notes(result: Forecast) -> list[str]:
     begun, tried = result._counts[:, 0] > 0, scores.forecasts
     beaten = site_ratios(result, *NAIVE) > 1 / (1 - MUCH_BETTER)
     beaten &= tried.min(axis=1) >= FEW_FORECASTS
+    cause = ", under the liars' messages" * ("liars" in (result._problem.settings.faults or ""))
     for chosen, text in (
+        (
+            result._wrecked > 0,
+            f"the shared model diverged{cause}, so its score is no result. The forecasts set it "
+            "aside, and went on",
+        ),
         (
             beaten & (len(names) > 1),
             f"a naive forecast is over {MUCH_BETTER:.0%} better",

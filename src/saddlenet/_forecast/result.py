@@ -49,6 +49,7 @@ class Forecast:
     _log: BacktestLog | None
     _intake: dict[str, Any] | None
     _readings: Readings
+    _wrecked: Floats  # 1 for each site where a shared model has diverged
 
     def __repr__(self) -> str:
         ahead = ", ".join(map(str, self.ahead))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from saddlenet._base.limits import require_memory
-from saddlenet._base.storage import prefixed
+from saddlenet._base.storage import Arrays, prefixed
 from saddlenet._base.types import Floats, Ints
 from saddlenet._engine.engine import Engine
 from saddlenet._engine.predictor import Predictor, products
@@ -131,7 +131,7 @@ class ScalingPersonal(Personal):
     def __init__(self, program: Program, agents: range) -> None:
         super().__init__(program, agents)
         count, p = len(agents), program.dimension
-        units = {"centres": np.zeros((count, p + 1)), "scales": np.ones((count, p))}
+        units: Arrays = {"centres": np.zeros((count, p + 1)), "scales": np.ones((count, p))}
         self.arrays |= units
         self._first = np.zeros((count, FIRST_ROWS, p + 2))  # h, y and the shared prediction
         self._count = np.zeros(count, np.int64)

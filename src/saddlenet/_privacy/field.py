@@ -170,7 +170,7 @@ class FieldReleases(Releases):
         """`model` tells this intake from the site's others. Unless `timed`, rows are counted."""
         super().__init__(mechanism, program, 1, network)
         self._journal, self._model, self._timed = journal, model, timed
-        self._progress = np.zeros(len(_PROGRESS), np.int64)
+        self._progress = np.zeros(1, _PROGRESS).view(np.int64)
         self._at = self._progress.view(_PROGRESS)[0]
         self._held = np.zeros(REMEMBERED, np.int64)  # the latest places that gave a sample
         self._given = np.zeros((1, mechanism.width, mechanism.size))

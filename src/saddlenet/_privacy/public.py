@@ -10,7 +10,7 @@ import dataclasses
 import functools
 import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from saddlenet._data.files.sources import as_sources
 from saddlenet._data.rules.cells import find_column, site_columns
 from saddlenet._data.rules.lengths import DAY, Length
 from saddlenet._data.rules.schema import Column, Schema
-from saddlenet._losses import Loss
+from saddlenet._losses import Objective
 from saddlenet._privacy import (
     OPT_OUT,
     Budget,
@@ -47,11 +47,15 @@ PASSES = 8  # of reweighted least squares over a public sample, for a loss that 
 _UNTIMED: dict[str, Any] = dict.fromkeys(("time", "time_parts", "every", "timezone", "date_format"))
 _LIBSVM = f"--privacy reads tables with a header, and not LIBSVM. Save it as CSV. {OPT_OUT}"
 
-Units = Callable[[Budget, Loss], Mechanism]
+Units = Callable[[Budget, Objective], Mechanism]
 
 
 def privately(
-    stream: Stream, algorithm: Algorithm, loss: Loss, privacy: str | Mechanism | None, sample: Any
+    stream: Stream,
+    algorithm: Algorithm,
+    loss: Objective,
+    privacy: str | Mechanism | None,
+    sample: Any,
 ) -> tuple[Stream, Mechanism | None]:
     """A run's stream with public columns, and its mechanism. A stored run has both already."""
     if isinstance(privacy, Mechanism):
@@ -93,45 +97,36 @@ def in_public_units(stream: Stream, sample: Any) -> Stream:
 
 def open_privately(source: Any, options: TableOptions, sample: Any) -> TableStream:
     """A table whose columns owe nothing to its values."""
-    require_blind(options)
-    warn_if_among(sample, source)
-    if sample is None:
-        schema, units = _unscaled(columns_of(source, options), options)
-    else:
-        schema, units = _from_sample(sample, options)
+    schema, units = plan_table(source, options, sample)
     stream = load_table(source, options, schema)
-    if sample is not None:
-        unused = [each.name for each in stream.census.columns if each.role == "unused"]
-        _warn_of_lacking(unused, schema, options)
     stream.public = units
     return stream
 
 
-def plan_table(
-    source: Any,
-    header: Sequence[str],
-    options: TableOptions,
-    loss: Loss,
-    budget: Budget,
-    sample: Any,
-) -> tuple[Schema, Mechanism]:
-    """A deployment's. Of the `source`, only the columns' names and kinds are used."""
+def plan_table(source: Any, options: TableOptions, sample: Any) -> tuple[Schema, Units]:
+    """Of the `source`, only the columns' names and kinds are used."""
     require_blind(options)
     warn_if_among(sample, source)
-    if sample is None:
-        schema, units = _unscaled(columns_of(source, options), options)
-    else:
-        schema, units = _from_sample(sample, options)
-        _warn_of_lacking(header, schema, options)
-    return schema, units(budget, loss)
-
-
-def columns_of(source: Any, options: TableOptions) -> Schema:
-    """A table's columns, unscaled, with the categories and classes that the options state."""
     with warnings.catch_warnings(action="ignore", category=SaddlenetWarning):  # it is read again
-        schema, text = bare_schema(source, options)
-    if not schema.target.name:  # LIBSVM has no names
+        own, text = bare_schema(source, options)
+    if not own.target.name:
         raise InputError(_LIBSVM)
+    schema, public = (own, None) if sample is None else _public(sample, options)
+    require_few(schema.dimension - 1)
+    feeds = (samples_entered(schema.features, options.every, options.timezone),)
+    if public:
+        if lacking := [name for name in own.learned if find_column(name, schema.needed) is None]:
+            warn(f"Left out the columns that the public sample lacks: {listed(lacking)}.")
+        units = functools.partial(_in_units_of, public, True, feeds)
+    else:
+        _require_stated(schema, text, options)
+        numbers = [f.categories is None for f in schema.features for _ in f.encoded]
+        units = functools.partial(_in_own_units, [*numbers, False], feeds)
+    return dataclasses.replace(schema, warmup=options.warmup or 0, public=True), units
+
+
+def _require_stated(schema: Schema, text: Collection[str], options: TableOptions) -> None:
+    """The categories and classes of the `text` columns."""
     if unstated := [f.name for f in schema.features if f.name in text and not f.categories]:
         raise InputError(
             f"Column {unstated[0]!r} holds categories, and listing them would tell every site what "
@@ -144,16 +139,9 @@ def columns_of(source: Any, options: TableOptions) -> Schema:
             "what is in the private rows. Name one with --positive or --negative, or give a "
             f"--public-sample FILE. {OPT_OUT}"
         )
-    return schema
 
 
-def _unscaled(columns: Schema, options: TableOptions) -> tuple[Schema, Units]:
-    numbers = [f.categories is None for f in columns.features for _ in f.encoded]
-    feeds = (samples_entered(columns.features, options.every, options.timezone),)
-    return _public(columns, options), functools.partial(_in_own_units, [*numbers, False], feeds)
-
-
-def _from_sample(sample: Any, options: TableOptions) -> tuple[Schema, Units]:
+def _public(sample: Any, options: TableOptions) -> tuple[Schema, TableStream]:
     if isinstance(sample, Stream):
         raise InputError("For a table, public_sample is a file or a frame with the same columns.")
     with reading_sample():
@@ -163,13 +151,7 @@ def _from_sample(sample: Any, options: TableOptions) -> tuple[Schema, Units]:
             raise InputError(_LIBSVM)
         with warnings.catch_warnings(action="ignore", category=SaddlenetWarning):  # said already
             stream = load_table(sample, own, _with_own_zeros(centred))
-    feeds = (samples_entered(centred.features, options.every, options.timezone),)
-    return _public(stream.schema, options), functools.partial(_in_units_of, stream, True, feeds)
-
-
-def _public(schema: Schema, options: TableOptions) -> Schema:
-    require_few(schema.dimension - 1)
-    return dataclasses.replace(schema, warmup=options.warmup or 0, public=True)
+    return stream.schema, stream
 
 
 def _with_own_zeros(schema: Schema) -> Schema:
@@ -207,7 +189,7 @@ def samples_entered(features: Sequence[Column], every: str | None, timezone: str
 
 
 def _in_own_units(
-    numbers: Sequence[bool], feeds: tuple[int, ...], budget: Budget, loss: Loss
+    numbers: Sequence[bool], feeds: tuple[int, ...], budget: Budget, loss: Objective
 ) -> Mechanism:
     """`numbers` says which features may be of any size."""
     surveyed = tuple(np.flatnonzero([*numbers, not loss.classifies]).tolist())
@@ -215,7 +197,7 @@ def _in_own_units(
     return Mechanism(budget.spec, "own releases", feeds=feeds, loss=loss.name, **shape)
 
 
-def _in_a_scenario(rows: Floats, budget: Budget, loss: Loss) -> Mechanism:
+def _in_a_scenario(rows: Floats, budget: Budget, loss: Objective) -> Mechanism:
     if loss.name != "squared":
         rows = expanded(loss, rows, np.zeros(len(rows)))
     mean = rows.T @ rows / len(rows)
@@ -224,7 +206,7 @@ def _in_a_scenario(rows: Floats, budget: Budget, loss: Loss) -> Mechanism:
 
 
 def _in_units_of(
-    sample: Stream, scaled: bool, feeds: tuple[int, ...], budget: Budget, loss: Loss
+    sample: Stream, scaled: bool, feeds: tuple[int, ...], budget: Budget, loss: Objective
 ) -> Mechanism:
     """A loss other than the squared is expanded at the public sample's own fit."""
     size, fit = sample.dimension + 1, np.zeros(sample.dimension)
@@ -286,14 +268,6 @@ def for_sample(sample: Any, options: TableOptions, timed: bool) -> TableOptions:
         options = dataclasses.replace(options, **_UNTIMED)
     ignore = [name for name in options.ignore if find_column(name, header) is not None]
     return dataclasses.replace(options, ignore=tuple(ignore))
-
-
-def _warn_of_lacking(header: Sequence[str], schema: Schema, options: TableOptions) -> None:
-    """Of the private columns that would be features, had the public sample had them."""
-    known = [*schema.needed, *options.time, *options.ignore, *site_columns(options.site, header)]
-    lacking = [name for name in header if name and find_column(name, known) is None]
-    if lacking and not (options.features or options.wide):
-        warn(f"Left out the columns that the public sample lacks: {listed(lacking)}.")
 
 
 def warn_if_among(sample: Any, source: Any) -> None:

@@ -17,7 +17,7 @@ from saddlenet._base.types import Floats, Ints
 from saddlenet._engine.intake import Intake
 from saddlenet._engine.program import Program
 from saddlenet._engine.team import Team
-from saddlenet._losses import Huber, Loss, Squared
+from saddlenet._losses import Huber, Objective, Squared
 from saddlenet._privacy.mechanism import GRID, MAGNITUDES, Mechanism
 from saddlenet._privacy.stand_ins import InOwnUnits, InPublicUnits, Release, StandIns
 from saddlenet._streams.chunk import Chunk
@@ -36,11 +36,11 @@ def facts(
 ) -> dict[str, Any]:
     """`tally` is `Releases`'s. `epoch` is the one that is open, and counts from `origin`."""
     budget, (rows, shrunk, _) = mechanism.budget, tally.sum(axis=0)
-    share = float(shrunk / rows) if rows else 0.0
+    share = None if mechanism.basis == "own length" else float(shrunk / max(rows, 1))
     unit = "reading" if mechanism.window or mechanism.used else "row"
     said = f"Privacy: ε = {budget.epsilon:g}, δ = {budget.delta:g} for each {unit}; "
     said += f"{releases} release{'s' * (releases != 1)} a site"
-    said += f"; {share:.1%} of rows shrunk" * (mechanism.basis != "own length")
+    said += "" if share is None else f"; {share:.1%} of rows shrunk"
     return {
         "said": said,
         "epsilon": budget.epsilon,
@@ -92,7 +92,9 @@ def seeded_noise(sums: Floats, deviation: float, *key: int) -> Floats:
     return sums + (draws + draws.T) / 2
 
 
-def expanded(loss: Loss, samples: Floats, z: Floats, target_scale: float | Floats = 1.0) -> Floats:
+def expanded(
+    loss: Objective, samples: Floats, z: Floats, target_scale: float | Floats = 1.0
+) -> Floats:
     """Rows (h, y) whose squared error stands for the loss, near the predictions z.
 
     They are those of reweighted least squares: half their squared error has the loss's slope at z.

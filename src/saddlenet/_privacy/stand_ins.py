@@ -177,7 +177,8 @@ class InOwnUnits(StandIns):
         noise = self._mechanism.spectral_noise
         roots = np.sqrt(np.maximum(values, CAUTION * noise / math.sqrt(self._network)))[:, None]
         weights = np.where(values > CLEAR * noise, 1.0, math.sqrt(FAINT))[:, None]
-        return weights * np.hstack([vectors.T * roots, vectors.T @ sums[:-1, -1:] / roots])
+        rows: Floats = np.hstack([vectors.T * roots, vectors.T @ sums[:-1, -1:] / roots])
+        return np.multiply(weights, rows)
 
     def _evened(self, agent: int, sums: Floats, samples: float, whitening: Floats) -> Floats:
         """The next whitening, in which the released samples vary alike in all directions."""
@@ -194,7 +195,7 @@ class InOwnUnits(StandIns):
         evening = np.triu(np.linalg.inv(np.linalg.cholesky(raised / samples)).T)
         evened: Floats = whitening @ evening
         if self._mechanism.basis == "own length":  # so that large and small sites count alike
-            return evened * (np.linalg.norm(np.linalg.inv(evened)) / math.sqrt(size))
+            return evened * float(np.linalg.norm(np.linalg.inv(evened)) / math.sqrt(size))
         usual = max(np.trace(evening.T @ sums @ evening) / samples, 0.1 * size)
         return evened / math.sqrt(self._room(samples) * usual)
 

@@ -198,11 +198,10 @@ def _without_values(flags: Flags, header: list[str] | None) -> Sample:
         seen = Survey([], readings.sites, readings.clock, readings.steps, 0)
     loss, privacy = flags.loss, tuple[Mechanism, ...]()
     if budget and not flags.picks:
-        planned = files, seen.header, options, loss, budget, flags.recipe.public_sample
-        schema, mechanism = public.plan_table(*planned)
-        privacy = (mechanism,)
+        schema, units = public.plan_table(files, options, flags.recipe.public_sample)
         if schema.classes and schema.classes.names:  # the public sample has more than two
             require_private(as_algorithm(flags.algorithm), Softmax())
+        privacy = (units(budget, loss),)
     else:
         schema = dataclasses.replace(_unscaled(flags), public=bool(budget))
     if schema.classes and isinstance(loss, Softmax):

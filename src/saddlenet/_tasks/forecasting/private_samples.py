@@ -79,7 +79,7 @@ class Windows:
         """(rounds, sites, entries), where the window counts back from each round last taken."""
         rounds = np.arange(self.recent.shape[1], len(self._line))[:, None]
         with np.errstate(all="ignore"):
-            entries = self._line[rounds - window[:, 0]] - self._line[rounds - window[:, 1]]
+            entries: Floats = self._line[rounds - window[:, 0]] - self._line[rounds - window[:, 1]]
         return entries.swapaxes(1, 2)
 
 
