@@ -122,6 +122,8 @@ def test_with_the_releases_fixed_configs_and_messages_do_not_depend_on_the_value
     monkeypatch.setattr(LinkedEngines, "send", send)
     for change in (list, spoiled):
         own, other = change(sites.lines("A", range(1, 41))), sites.lines("B", range(1, 41))
+        if "--known" in flags:  # a row with a known value and no target is a plan, which is public
+            own = [line.replace(",0,\n", ",0,oops\n") for line in own]
         options = {"lines": own + change(other), "timed": timed, "sampled": sampled}
         deploy("AB", "--valid", "b=-50..", *flags, **options)
         config = sites.config("A")

@@ -138,9 +138,9 @@ def test_one_row_of_a_file_moves_all_sums_within_the_sensitivity(
         sums.add(chunk.features, chunk.targets, chunk.owners() % stream.agents)
         return mechanism, np.array([exact_release(sums, agent) for agent in range(stream.agents)])
 
-    mechanism, before = summed([-1e9] * 10)
+    mechanism, before = summed([-2e9] * 10)
     assert mechanism.feeds == (samples,)
-    for other in ([1e9, -1e-3] * 5, [""] * 10):
+    for other in ([2e9, -1e-3] * 5, [""] * 10):
         same, after = summed(other)
         assert same == mechanism
         assert 0 < np.linalg.norm(after - before) <= mechanism.sensitivity
