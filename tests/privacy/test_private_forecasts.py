@@ -184,8 +184,8 @@ def test_what_cannot_be_private_is_refused_by_name(public, choices, said):
 
 
 @pytest.mark.parametrize("privacy", ["off", "on"])
-def test_a_shared_model_that_liars_have_wrecked_is_said_to_be_no_result(privacy):
-    faults = "liars=a,lie=drift"
-    found = sn.forecast(series(600), wide=True, time="t", faults=faults, privacy=privacy, **SMALL)
-    assert "shared model diverged, under the liars' messages" in " ".join(found.to_dict()["notes"])
-    assert found.ahead[1]["rmse"]["forecast"] < 1.02 * found.ahead[1]["rmse"]["alone"]
+def test_a_shared_model_that_liars_have_wrecked_is_said_to_be_no_result(folder, privacy):
+    line = f"forecast {folder}/rows.csv {FLAGS} --faults liars=a,lie=drift --privacy {privacy}"
+    assert "shared model diverged, under the liars'" in " ".join(saddlenet(line).out.split())
+    rmse = summary(line)["ahead"]["1"]["rmse"]
+    assert rmse["forecast"] < 1.02 * rmse["alone"]
