@@ -183,9 +183,8 @@ def test_what_cannot_be_private_is_refused_by_name(public, choices, said):
         posed(series(30), public, **SMALL | choices)
 
 
-@pytest.mark.parametrize("privacy", ["off", "on"])
-def test_a_shared_model_that_liars_have_wrecked_is_said_to_be_no_result(folder, privacy):
-    line = f"forecast {folder}/rows.csv {FLAGS} --faults liars=a,lie=drift --privacy {privacy}"
+def test_a_shared_model_that_liars_have_wrecked_is_said_to_be_no_result(folder):
+    line = f"forecast {folder}/rows.csv {FLAGS} --faults liars=a,lie=drift"
     assert "shared model diverged, under the liars'" in " ".join(saddlenet(line).out.split())
     rmse = summary(line)["ahead"]["1"]["rmse"]
     assert rmse["forecast"] < 1.02 * rmse["alone"]

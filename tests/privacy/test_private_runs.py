@@ -270,3 +270,9 @@ def test_a_comparison_in_python_can_set_privacy_beside_none(folder):
     compared = sn.compare(stream, **options)
     plain, private = (row.trials[0] for row in compared.rows if row.algorithm == GOSSIP)
     assert private.regret.networked > 10 * plain.regret.networked
+
+
+def test_a_private_comparison_under_another_loss_leaves_out_least_squares(folder):
+    line = f"compare {folder}/rows.csv {COLUMNS} --privacy on --loss huber"
+    said = saddlenet(line).out
+    assert "adaptive-saddle-point" in said and "alone" in said and "central-rls" not in said

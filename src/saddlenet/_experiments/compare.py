@@ -22,7 +22,7 @@ from saddlenet._experiments.criteria import Estimate, as_criteria
 from saddlenet._experiments.standings import Entry, Standings, growth
 from saddlenet._experiments.trials import Runner, Streams, Supply
 from saddlenet._experiments.tuning import Tune, as_grid
-from saddlenet._losses import Objective
+from saddlenet._losses import Objective, as_loss
 from saddlenet._privacy import require_budget
 from saddlenet._privacy.public import in_public_units
 from saddlenet._streams.base import Stream
@@ -100,7 +100,13 @@ class Comparison(Standings):
 Algorithms = Sequence[str | Algorithm] | Mapping[str, str | Algorithm]
 Progress = Callable[[int], AbstractContextManager[Callable[[int], None] | None]]
 DEFAULT_ALGORITHMS = ("adaptive-saddle-point", "damped-saddle-point", "alone", "central")
-PRIVATE_ALGORITHMS = ("adaptive-saddle-point", "gossiped-least-squares", "alone", "central-rls")
+
+
+def private_algorithms(loss: str | Objective | None) -> tuple[str, ...]:
+    """The default ones with privacy. Those of least squares take no other loss."""
+    if as_loss(loss or "squared").name != "squared":
+        return "adaptive-saddle-point", "alone"
+    return "adaptive-saddle-point", "gossiped-least-squares", "alone", "central-rls"
 
 
 def compare(
@@ -167,7 +173,7 @@ def compare(
     if not sweeps.is_private(privacy, sweep):
         require_budget(None, public_sample)
     elif algorithms is DEFAULT_ALGORITHMS:
-        algorithms = PRIVATE_ALGORITHMS
+        algorithms = private_algorithms(loss or getattr(streams, "loss", None))
     public = functools.cache(functools.partial(in_public_units, sample=public_sample))
     inputs["constraints"] = constraints
     fixed = {"start": start, "regret": regret, "stop_on_divergence": stop_on_divergence}

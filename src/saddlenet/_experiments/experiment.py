@@ -19,9 +19,9 @@ from saddlenet._domains import DOMAINS
 from saddlenet._experiments.case import Procedure
 from saddlenet._experiments.compare import (
     DEFAULT_ALGORITHMS,
-    PRIVATE_ALGORITHMS,
     Comparison,
     Progress,
+    private_algorithms,
     run_comparison,
 )
 from saddlenet._experiments.criteria import as_criteria
@@ -57,7 +57,9 @@ class Experiment:
     def _compared(self) -> Any:
         private = is_private(self.recipe.privacy, self.sweep)
         default = self.algorithms is DEFAULT_ALGORITHMS
-        return PRIVATE_ALGORITHMS if private and default else self.algorithms
+        classes = any(self.recipe.table.get(name) for name in ("positive", "negative", "classify"))
+        loss = self.recipe.loss or ("logistic" if classes else None)
+        return private_algorithms(loss) if private and default else self.algorithms
 
     def run(self, threads: int | None, progress: Progress) -> Comparison:
         tables: dict[Any, Any] = {}  # settings that leave the table alone share one reading of it
