@@ -41,7 +41,7 @@ def test_rows_across_are_named_located_and_filled(load, contents):
     assert stream.sites == ["/a", "n/b", "s/b"]
     assert contents(stream).targets == [1, 7, 0, 5, 8, 3, 6, 9]
     assert next(stream.logged_rows(stream.sites, 1))["row"].tolist() == [2, 4]
-    with pytest.raises(InputError, match=r"line 3, column 'y': 'x' is not a number"):
+    with pytest.raises(InputError, match=r"row 3, column 'y': 'x' is not a number"):
         load(text.replace("5", "x"), across=True)
     with pytest.raises(InputError, match="needs headers that are times"):
         load("s,x,y\na,1,2\n", across=True)

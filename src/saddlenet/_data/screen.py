@@ -10,8 +10,8 @@ Anything else is a reading: a jump in level, or a large order after months of ze
 """
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,6 @@ from numpy.typing import NDArray
 from saddlenet._base.storage import Arrays
 from saddlenet._base.types import Floats, Ints
 from saddlenet._data.rules.cells import ValidRange
-from saddlenet._kernels.compiler.cache import compiled
 
 Bounds = tuple[float | None, float | None]  # of a column's valid readings; None is an open end
 
@@ -78,7 +77,7 @@ class Screen:
         cleaned = np.array(values, np.float64, order="C")
         if self._beyond < math.inf:
             owners = np.array(sites, np.int64)
-            compiled(_clean)(tuple(self._ranges), self._bounds, self._beyond, cleaned, owners)
+            _compiled(_clean)(tuple(self._ranges), self._bounds, self._beyond, cleaned, owners)
         return cleaned
 
     def preview(self, values: Floats, sites: Ints) -> None:
@@ -116,9 +115,16 @@ def without_codes(values: Floats, bounds: Sequence[Bounds] = ()) -> Floats:
     return np.where((_kinds(values) == _SURE) & ~vouched, np.nan, values)
 
 
+def _compiled(function: Callable[..., None]) -> Any:
+    """Numba is imported only now, since every command's flags come from the table reader."""
+    from saddlenet._kernels.compiler.cache import compiled
+
+    return compiled(function)
+
+
 def _kinds(values: Floats) -> NDArray[np.int8]:
     kinds = np.empty(values.size, np.int8)
-    compiled(_classify)(np.array(values, np.float64).ravel(), kinds)
+    _compiled(_classify)(np.array(values, np.float64).ravel(), kinds)
     return kinds.reshape(values.shape)
 
 

@@ -37,6 +37,8 @@ from saddlenet._data.rules.cells import as_label, to_text
 from saddlenet._data.rules.schema import Classes, Column, Schema
 from saddlenet._networks.links import TableSites
 
+DEFAULT_ROUNDS = 24  # of the warm-up
+
 
 def load_table(
     source: object, options: TableOptions, units: Schema | None = None, whole: bool = False
@@ -207,9 +209,6 @@ def _warn_of_strangers(staging: Staging, sites: list[str], arrival: int) -> None
         names = {site for series in names for site in staging.wide.sites[int(series)]}
     if strangers := sorted(names - set(sites)):
         warn(f"Skipped the new rows of sites that are not in the run: {listed(strangers, 5)}.")
-
-
-DEFAULT_ROUNDS = 24
 
 
 def warmup_rounds(pager: Pager) -> int:

@@ -117,9 +117,8 @@ class Staging:
             require_fitting(layout, self.options, source.name)
             query, above = self._prepare(given, copy, layout, copied)
         except InputError as error:
-            if not self.across and (
-                hint := across_hint(layout.header)
-            ):  # in place of other remedies
+            hint = "" if self.across else across_hint(layout.header)
+            if hint:  # it stands in for the error's own remedies
                 raise InputError(f"{str(error).split('. ')[0].rstrip('.')}. {hint}") from None
             raise InputError(f"{error} {layout.stacked_hint()}".rstrip()) from None
         self.database.make_room(len(self.plan.values), copied.longest)
@@ -215,9 +214,11 @@ class Staging:
     def locate(self, file: int, line: int) -> str:
         """A staged line's place, for a message."""
         source, (row,) = self.inputs[file].source, self.rows_of(np.array([file]), np.array([line]))
-        if file in self._spanning and not source.converted:
+        if source.converted or self.across:
+            return f"{source.name}, row {row}"
+        if file in self._spanning:
             row = next(islice(self._records(file), row - 1, None), (row,))[0]
-        return f"{source.name}, {'row' if source.converted else 'line'} {row}"
+        return f"{source.name}, line {row}"
 
     def telling_columns(self) -> list[str]:
         """Columns that tell apart the rows of one file that share a site and a time, if any do."""
@@ -232,12 +233,14 @@ class Staging:
             rows = self.rows_of(np.full(len(lines), file), np.array(lines))
             group_of |= dict.fromkeys((rows + self.inputs[file].source.typed).tolist(), group)
         header, records = self.layouts[file].header, islice(self._records(file), max(group_of))
-        cells = [(group_of[k], row) for k, (_, row) in enumerate(records, 1) if k in group_of]
+        cells = [
+            (group_of[k], dict(enumerate(row)))
+            for k, (_, row) in enumerate(records, 1)
+            if k in group_of
+        ]
 
         def distinct(places: list[int], within: bool = True) -> int:
-            return len(
-                {(g * within, *("".join(row[k : k + 1]) for k in places)) for g, row in cells}
-            )
+            return len({(g * within, *(row.get(k) for k in places)) for g, row in cells})
 
         # A key's values come again in every group, where a reading's are ever new.
         most, used = 2 * max(Counter(group_of.values()).values()), self.plan.needed
