@@ -227,6 +227,11 @@ def test_all_but_the_readings_is_a_cache(hourly, lost):
     assert summary("resume out new.csv") == sn.forecast(frame, **COLUMNS).to_dict()
 
 
+def test_with_no_folder_a_network_need_not_be_one_that_can_be_stored(hourly):
+    result = sn.forecast(hourly(30, "ab"), **COLUMNS, network=lambda _: [("a", "b")])
+    assert result.messages_sent > 0
+
+
 def test_damaged_readings_are_refused(hourly):
     sn.forecast(hourly(30), **COLUMNS, out="out")
     (block,) = Path("out/readings").glob("*.block")

@@ -10,6 +10,7 @@ import weakref
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
@@ -109,7 +110,6 @@ class ForecastJob(Job[Forecast | None]):
     keeps_backtest = False  # even with no folder, or one that changes later
     concluding, writing = "Scoring", "Writing the results"
     _record: Record
-    _checkpoints: Checkpoints
 
     def __init__(
         self, problem: ForecastProblem, rows: Stream, settled: int, past: OldScores | None
@@ -134,8 +134,12 @@ class ForecastJob(Job[Forecast | None]):
             past = OldScores(record.past.steps, record.past.site_totals())
         job = cls(record.problem, grid, grid.settled, past)
         grid.pauses = {*job.pauses, past.steps if past else 0}
-        job._record, job._checkpoints = record, Checkpoints(record)
+        job._record = record
         return job
+
+    @cached_property
+    def _checkpoints(self) -> Checkpoints:
+        return Checkpoints(self._record)
 
     def for_ranks(self) -> tuple[Header, Arrays, Stream | None]:
         header, arrays = self.problem.stored()

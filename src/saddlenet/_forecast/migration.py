@@ -114,6 +114,8 @@ class Past:
             old = self._placed(old.swapaxes(0, 1), np.nan).swapaxes(0, 1)
             for place, name in enumerate(LOGGED):
                 values[held, ..., columns.index(name)] = old[..., place]
+        actual = ..., columns.index("actual")  # a reading may have been corrected since
+        np.copyto(values[actual], logged[actual], where=~np.isnan(logged[actual]))
         return values
 
 
