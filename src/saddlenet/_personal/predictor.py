@@ -16,7 +16,7 @@ from saddlenet._engine.team import Team
 from saddlenet._engine.wiring import Wiring
 from saddlenet._kernels.compiler.cache import compiled
 from saddlenet._kernels.seat.evaluate import with_loss
-from saddlenet._losses import Loss, Squared
+from saddlenet._losses import Objective, Squared
 from saddlenet._personal import advice as kernels
 from saddlenet._personal.advice import DRIFTS, LEVELS, PREDICTORS, SHARED
 from saddlenet._personal.filters import FILTERS, blank_filters
@@ -36,7 +36,7 @@ class Mixes(Predictor):
     def __init__(self, arrays: Mapping[str, Any], classifies: bool) -> None:
         """`arrays` are from `Personal.frozen`, and each has a row for each site."""
         self.arrays, self._classifies = dict(arrays), classifies
-        self._loss: Loss = Squared()  # any will do, where no row is judged
+        self._loss: Objective = Squared()  # any will do, where no row is judged
 
     def predict(self, features: Any, agents: Ints, models: Floats) -> Floats:
         groups = np.arange(len(agents) + 1), np.array(agents, np.int64)
@@ -88,7 +88,7 @@ class Personal(Mixes):
         wiring = Wiring(*unlinked, first_agent=agents.start)
         self._lone = Engine(program, wiring, start=start, threads=1)
         self._lone.pooled = False  # even a central learner's copy has only the site's own rows
-        self._kept = {
+        self._kept: Arrays = {
             **blank_filters(count, p, len(DRIFTS), diagonal),
             **blank_record(count, np.array([np.arange(PREDICTORS) < SHARED, np.ones(PREDICTORS)])),
             "levels": np.zeros((count, 2, len(LEVELS) if program.intercept else 0)),
@@ -136,7 +136,7 @@ class ScalingPersonal(Personal):
         self._first = np.zeros((count, FIRST_ROWS, p + 2))  # h, y and the shared prediction
         self._count = np.zeros(count, np.int64)
         self._fresh = [(a, a[0].copy()) for a in (*self._kept.values(), self._lone.block.state)]
-        self._kept |= units | {"first": self._first, "count": self._count}
+        self._kept.update(units, first=self._first, count=self._count)
 
     def _learn(self, chunk: Chunk, shared: Floats) -> Floats:
         made, start = [np.zeros(0)], chunk.first

@@ -104,9 +104,10 @@ class Site:
         outline, state = config.forecast, self._store.folder
         private = PrivateSamples(outline, config.privacy, 1) if outline and config.privacy else None
         programs = [program] * (len(outline.ahead) if outline else 1)
-        shared = config.privacy, private.programs(program) if private else programs
         own = folder, config.site, reader.schema if reader else None, config.clock
-        intakes = open_intakes(*shared, config.method.agents, *own, self._resources)
+        intakes = open_intakes(
+            config.privacy, programs, config.method.agents, *own, self._resources
+        )
         if outline and reader:
             forecasting = Forecasting(
                 outline,
