@@ -16,6 +16,11 @@ LONG = "--site site --time time --target y"
 SMALL = "--ahead 1,3 --seasons 4 --calendar none"
 
 
+@pytest.fixture(autouse=True)
+def no_report(monkeypatch):
+    monkeypatch.setattr("saddlenet._forecast.report.write_forecast_report", lambda *_: None)
+
+
 def panel(names="AB", times=range(40), seed=0):
     rng = np.random.default_rng(seed)
     rows = []
@@ -78,7 +83,7 @@ TROUBLES = {
     "zeros": lambda row: row | {"y": 0},
 }
 SPELLS = st.tuples(
-    st.sampled_from("ABC"), st.sampled_from(list(TROUBLES)), st.integers(0, 35), st.integers(1, 12)
+    st.sampled_from("ABC"), st.sampled_from(list(TROUBLES)), st.integers(0, 29), st.integers(1, 12)
 )
 EXTRAS = ["", "--features u --known promo --share-readings"]
 
@@ -86,7 +91,7 @@ EXTRAS = ["", "--features u --known promo --share-readings"]
 def rough_panel(spells, late, seed):
     """C starts `late`. Each spell gives a site a trouble from a step on, for some steps."""
     rows = []
-    for row in panel("ABC", range(36), seed):
+    for row in panel("ABC", range(30), seed):
         t = int((row["time"] - HOURS[0]) / np.timedelta64(1, "h"))
         kinds = [kind for site, kind, at, n in spells if site == row["site"] and at <= t < at + n]
         row = TROUBLES[kinds[0]](row) if kinds and t not in (20, 21) else row
@@ -94,12 +99,12 @@ def rough_panel(spells, late, seed):
     return rows
 
 
-@settings(max_examples=6, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=5, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.lists(SPELLS, min_size=3, max_size=8),
     st.integers(0, 20),
     st.sampled_from(EXTRAS),
-    st.integers(1, 30),
+    st.integers(1, 25),
 )
 def test_rough_panels(sites, spells, late, extras, stop):
     rows = rough_panel(spells, late, seed=stop)

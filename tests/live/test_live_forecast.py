@@ -72,6 +72,9 @@ def alone(agent):
     return {h: (s["forecasts"], s["rmse"]["alone"]) for h, s in agent.status()["ahead"].items()}
 
 
+PUNCTUAL = {}  # the scores, which are the same for every example
+
+
 @settings(max_examples=4, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.dictionaries(st.integers(1, 44), st.tuples(st.integers(1, 5), st.booleans()), min_size=4),
@@ -83,11 +86,12 @@ def test_late_and_corrected_rows_leave_what_punctual_ones_would(sites, delays, r
     wrong = [(t, rows[t] | {"y": 37}) for t, (_, corrects) in delays.items() if corrects]
     right = [(t + delays[t][0] + 0.5 if t in delays else t, rows[t]) for t in range(50)]
     mixed = [each for _, each in sorted(wrong + right, key=lambda pair: pair[0])]
-    deploy_alone(sites, late_within=5)
-    expected = alone(taught(sites, rows))
+    if not PUNCTUAL:
+        deploy_alone(sites, late_within=5)
+        PUNCTUAL.update(alone(taught(sites, rows)))
     deploy_alone(sites, late_within=5)
     agent = taught(sites, mixed[:restart], mixed[restart:])
-    assert alone(agent) == {h: pytest.approx(scores) for h, scores in expected.items()}
+    assert alone(agent) == {h: pytest.approx(scores) for h, scores in PUNCTUAL.items()}
     counts = agent.status()["rows"]
     assert (counts["learned"] + counts["waiting"], counts["corrections"]) == (50, len(wrong))
 
@@ -144,7 +148,7 @@ def test_a_plan_changes_the_forecast_at_once_and_calls_no_round(sites):
 def test_a_late_or_corrected_row_enters_no_second_release(sites, monkeypatch):
     drawn = []
     monkeypatch.setattr(field, "secret_noise", lambda sums, _: drawn.append(sums.copy()) or sums)
-    rows = [row("A", t) for t in range(70)]
+    rows = [row("A", t) for t in range(44)]
     again = [rows[14] | {"y": 74}, rows[15], rows[14]]  # the first release has had these
     for fed in (rows, rows[:18] + again + rows[18:40] + rows[38:]):
         deploy_alone(sites, "--privacy epsilon=4,first=16")

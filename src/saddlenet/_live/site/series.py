@@ -60,6 +60,7 @@ class SeriesStepper(Stepper[Forecasting]):
         self.outputs += [self._log, self._backtest]
         self._columns = ["site", "time", "ahead", *outline.columns]
         self._published: Stretch | None = None
+        self._closed: Stretch | None = None
         self._publish_at = 0.0
 
         blank = self._readings.row(0)[None]
@@ -164,8 +165,9 @@ class SeriesStepper(Stepper[Forecasting]):
 
     def _close_last(self) -> None:
         self._run()
-        if self._latest:
+        if self._latest and self._latest is not self._closed:
             self._close(self._latest)
+            self._closed = self._latest
 
     def _close(self, stepped: Stretch) -> None:
         self._teach(stepped, holds=True)
