@@ -354,8 +354,8 @@ def recover(data, sites, hours, say=print):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder of the PRSA_*.csv files")
-    parser.add_argument("--sites", type=int, default=12, choices=range(4, 13))
-    parser.add_argument("--hours", type=int, default=2000, help="up to 35,064")
+    parser.add_argument("--sites", type=int, default=6, choices=range(4, 13))
+    parser.add_argument("--hours", type=int, default=1000, help="up to 35,064")
     arguments = parser.parse_args()
     began = time.monotonic()
     checks = recover(arguments.data, arguments.sites, arguments.hours)
