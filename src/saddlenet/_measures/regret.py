@@ -117,7 +117,8 @@ class Measures:
             distances = (np.sqrt(np.einsum("ij,ij->i", each, each)) for each in apart)
             variation = np.full(len(everyone), np.nan)
             variation[self.honest] = sum(distances) / len(partners)
-        return variation / (float(np.linalg.norm(self.comparator.model)) or math.nan)
+        variation /= float(np.linalg.norm(self.comparator.model)) or math.nan
+        return variation
 
 
 def names_minimisers(path: object) -> bool:

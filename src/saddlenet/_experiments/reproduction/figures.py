@@ -49,7 +49,7 @@ def _look(method: Variant) -> dict[str, Any]:
 
 def _curves(axes: Axes, rows: Rows, methods: Sequence[Variant], curve: Callable[..., Any]) -> None:
     for method in methods:
-        rounds = claims.by_seed(rows[method], lambda curves: curves.rounds)[0]
+        rounds = claims.by_seed(rows[method], lambda curves: curves.rounds.astype(float))[0]
         seeds = claims.by_seed(rows[method], curve)
         band = seeds.min(axis=0), seeds.max(axis=0)
         style.line(axes, rounds, seeds.mean(axis=0), band, **_look(method))
