@@ -256,9 +256,9 @@ def test_the_fast_cases_charge_the_l1_term(loss):
 
 def test_minimisers_of_least_squares_and_in_a_comparison():
     features, targets = POINTS.reshape(30, 8, 3), np.random.default_rng(0).normal(size=(30, 8))
-    stream = sn.Stream.from_arrays(features, targets)
+    stream = sn.Stream.from_arrays(features, targets, path="minimisers")
     path = [np.linalg.lstsq(h, y)[0] for h, y in zip(features, targets, strict=True)]
-    rows = sn.compare(stream, "cycle", [Plain(0.01), Plain(0.02)], path="minimisers").rows
+    rows = sn.compare(stream, "cycle", [Plain(0.01), Plain(0.02)]).rows
     for row, step in zip(rows, (0.01, 0.02), strict=True):
         expected = sn.run(stream, "cycle", Plain(step), path=path).regret.dynamic
         assert row.measure("dynamic").mean == pytest.approx(expected, rel=1e-10)

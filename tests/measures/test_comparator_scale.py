@@ -16,7 +16,7 @@ from saddlenet._base.errors import InputError
 from saddlenet._domains import Ball, Box, L1Ball, Reals, Simplex
 from saddlenet._losses import Hinge, Huber, Logistic, Squared
 from saddlenet._measures import comparator
-from saddlenet._measures.comparator import rows, solve_comparator
+from saddlenet._measures.comparator import descent, rows, solve_comparator
 
 
 def solved(stream, loss, domain=None):
@@ -119,6 +119,7 @@ def test_ranks_agree_with_each_other_and_with_one_process(kind, wide, monkeypatc
 @pytest.mark.parametrize("kind", [Squared, Logistic, Hinge])
 def test_the_matrix_free_solver_against_cvxpy(kind, domain, monkeypatch):
     monkeypatch.setattr(comparator, "SPARSE_FEATURES", 0)
+    monkeypatch.setattr(descent, "_LONG", 0)
     loss, (features, targets) = kind(l2=0.05), problem(kind.classifies)
     found = solved(RowStream(csr_array(features), targets, intercept=True), loss, domain)
     least = by_cvxpy(features, targets, loss, domain, intercept=True)

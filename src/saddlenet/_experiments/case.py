@@ -195,7 +195,7 @@ class Case:
     ) -> list[list[Trial]]:
         """Where one data set is cut in two, these runs get its rounds from `start` to `stop`."""
         keywords, problem = self._keywords | changes, self.problem
-        if isinstance(problem.path, np.ndarray) and keywords["path"] is not None:
+        if isinstance(problem.path, np.ndarray):
             keywords["path"] = problem.path[start : stop or None]
         if not self._cut:
             return runner.run(self.source.open, draws, algorithms, keywords, self._large)

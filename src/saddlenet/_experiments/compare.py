@@ -51,7 +51,7 @@ class Comparison(Standings):
         0.12
     """
 
-    def row(self, algorithm: str, **setting: Any) -> Entry:
+    def row(self, algorithm: str, **setting: object) -> Entry:
         """The row with this label, at these values of the sweep."""
         if algorithm not in (labels := {row.algorithm: None for row in self.rows}):
             raise unknown("algorithm in this comparison named", algorithm, labels)
@@ -67,7 +67,7 @@ class Comparison(Standings):
             )
         return found[0]
 
-    def slope(self, algorithm: str, measure: str | None = None, **setting: Any) -> Estimate:
+    def slope(self, algorithm: str, measure: str | None = None, **setting: object) -> Estimate:
         """The fitted slope of log measure on log T, in a sweep over `rounds`. √T has 0.5.
 
         It is NaN unless the measure's mean is above 0 at every T.
@@ -111,7 +111,7 @@ def private_algorithms(loss: str | Objective | None) -> tuple[str, ...]:
 
 def compare(
     streams: Streams,
-    graph: Any = "cycle",
+    graph: object = "cycle",
     algorithms: Algorithms = DEFAULT_ALGORITHMS,
     loss: str | Objective | None = None,
     domain: str | Domain | None = None,
@@ -126,13 +126,13 @@ def compare(
     faults: str | Faults | None = None,
     compress: str | None = None,
     privacy: str | None = None,
-    public_sample: Any = None,
+    public_sample: object = None,
     horizon: int | None = None,
-    start: Any = None,
-    weights: Any = None,
-    path: Any = None,
-    test: Any = None,
-    constraints: Any = None,
+    start: object = None,
+    weights: object = None,
+    path: object = None,
+    test: object = None,
+    constraints: object = None,
     regret: bool = True,
     stop_on_divergence: bool = True,
     threads: int | None = None,

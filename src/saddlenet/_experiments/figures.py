@@ -9,19 +9,22 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from numpy.typing import ArrayLike
 
-from saddlenet._experiments.criteria import Criterion
+from saddlenet._experiments.criteria import Criterion, Estimate
 from saddlenet._experiments.standings import Entry, Standings, growth
 from saddlenet._experiments.tables import mean_curve, under_schedule
 from saddlenet._experiments.tuning import is_number
 from saddlenet._report import style
 from saddlenet._report.wording import short
 
+Setting = dict[str, object]
+
 MOST_ROWS, MOST_COLUMNS = 6, 5  # of panels in a sweep of several settings
 MOST_PANELS = 12  # in a sweep of one
 
 
-def setting_title(setting: dict[str, Any]) -> str:
+def setting_title(setting: Setting) -> str:
     named = ("network", "scenario", "loss", "domain")
     return ", ".join(str(v) if k in named else f"{k} = {v}" for k, v in setting.items())
 
@@ -34,7 +37,7 @@ def _marked(index: int) -> dict[str, Any]:
     return style.pen(index) | {"marker": "os^Dv<>p"[index % 8]}
 
 
-def _places(settings: Sequence[dict[str, Any]]) -> dict[int, tuple[int, int]]:
+def _places(settings: Sequence[Setting]) -> dict[int, tuple[int, int]]:
     """The row and column of each setting that is drawn. The last factor runs along the rows."""
     varying = [name for name in settings[0] if len({each[name] for each in settings}) > 1]
     if len(varying) < 2:
@@ -50,7 +53,7 @@ def all_drawn(comparison: Standings) -> bool:
     return len(_places(settings)) == len(settings)
 
 
-def _grid(settings: Sequence[dict[str, Any]], **shared: Any) -> tuple[Figure, dict[int, Axes]]:
+def _grid(settings: Sequence[Setting], **shared: bool) -> tuple[Figure, dict[int, Axes]]:
     places = _places(settings)
     rows, columns = (1 + max(each) for each in zip(*places.values(), strict=True))
     figure, grid = style.panels(rows, columns, 2.7 if columns < 3 else 2.1, **shared)
@@ -140,7 +143,7 @@ def sweep_figure(comparison: Standings, criterion: Criterion) -> Figure:
     for panel, axes in every.items():
         for index, rows in enumerate(lines[panel * count : (panel + 1) * count]):
             look = _marked(index) | {"label": _label(rows[0])}
-            x: Any = ticks
+            x: ArrayLike = ticks
             if not numeric:
                 x = np.arange(len(ticks)) + 0.4 * ((index + 0.5) / count - 0.5)
                 look["linestyle"] = "none"
@@ -166,7 +169,9 @@ def sweep_figure(comparison: Standings, criterion: Criterion) -> Figure:
     return figure
 
 
-def _with_intervals(axes: Axes, x: Any, estimates: Sequence[Any], look: dict[str, Any]) -> None:
+def _with_intervals(
+    axes: Axes, x: ArrayLike, estimates: Sequence[Estimate], look: dict[str, Any]
+) -> None:
     mean, margin = style.drawable(estimates).T
     style.line(axes, x, mean, **look)
     for end in (mean - margin, mean + margin):  # as lines, which the scale makes room for

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from saddlenet._experiments import figures, tables
 from saddlenet._experiments.criteria import CRITERIA, REGRET, Criterion
@@ -75,7 +75,7 @@ def _add_figures(page: Page, comparison: Standings, folder: Path) -> list[str]:
     if not figures.all_drawn(comparison):
         bands += " Not every setting has a panel; the CSV files have all."
 
-    def add(name: str, figure: Any, caption: str) -> None:
+    def add(name: str, figure: Figure, caption: str) -> None:
         page.picture(save(figure, folder / f"{name}.png", for_print=True), caption, share(figure))
         drawn.append(name)
 

@@ -43,7 +43,7 @@ def settings_of(sweep: Mapping[str, Any] | None) -> list[dict[str, Any]]:
     return [dict(zip(lists, each, strict=True)) for each in itertools.product(*lists.values())]
 
 
-def is_private(privacy: str | None, sweep: Any) -> bool:
+def is_private(privacy: str | None, sweep: object) -> bool:
     """Whether a comparison has a privacy budget at any of its settings."""
     swept = isinstance(sweep, Mapping) and any(name.startswith("privacy") for name in sweep)
     return bool(as_budget(privacy)) or swept
@@ -57,7 +57,7 @@ def values_of(role: str, given: Any) -> list[Any]:
     return values
 
 
-def shown(value: Any) -> Any:
+def shown(value: object) -> float | str:
     """A swept value as tables hold it: a number, or text."""
     if isinstance(value, int | float | str):
         return value
@@ -84,7 +84,7 @@ def applied(
     return inputs, algorithms
 
 
-def _with_parameter(owner: str, given: Any, parameter: str, value: Any) -> Any:
+def _with_parameter(owner: str, given: object, parameter: str, value: object) -> object:
     if owner == "scenario" and callable(given):
         return functools.partial(given, **{parameter: value})
     spec = getattr(given, "spec", given) or {"faults": "", "privacy": "", "loss": "squared"}.get(
@@ -100,7 +100,7 @@ def _with_parameter(owner: str, given: Any, parameter: str, value: Any) -> Any:
 
 
 def _with_algorithm_parameter(
-    algorithms: Mapping[str, Algorithm], name: str, value: Any
+    algorithms: Mapping[str, Algorithm], name: str, value: object
 ) -> dict[str, Algorithm]:
     """Set in every algorithm that has it. The others stay as they are, for reference."""
     known = {key: None for algorithm in algorithms.values() for key in algorithm.parameters}
@@ -114,7 +114,7 @@ def _with_algorithm_parameter(
     return changed
 
 
-def typed_parameter(algorithm: Algorithm, name: str, value: Any) -> Any:
+def typed_parameter(algorithm: Algorithm, name: str, value: object) -> object:
     """`value` as a spec string would give it, checked."""
     return build(type(algorithm), f"{name}={value}").parameters[name]
 

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,9 +49,10 @@ def draws(seed: int, count: int, purpose: int = REPORTED) -> list[Draw]:
     return [Draw(number, each, purpose) for number, each in enumerate(seeds, 1)]
 
 
-def as_topology(graph: Any) -> Topology | None:
-    named = isinstance(graph, str) and graph.partition(":")[0].strip().lower() in GENERATORS
-    return parse(graph, Topology, GENERATORS) if named or isinstance(graph, Topology) else None
+def as_topology(graph: object) -> Topology | None:
+    if isinstance(graph, str) and graph.partition(":")[0].strip().lower() in GENERATORS:
+        return parse(graph, Topology, GENERATORS)
+    return graph if isinstance(graph, Topology) else None
 
 
 class Supply:
@@ -60,12 +61,12 @@ class Supply:
     def __init__(
         self,
         streams: Streams,
-        graph: Any,
+        graph: object,
         seed: int,
         *,
         agents: int | None = None,
         rounds: int | None = None,
-        weights: Any = None,
+        weights: object = None,
         same_rows: bool = False,
         name: str = "",
     ) -> None:
@@ -94,14 +95,14 @@ class Supply:
             self._topology = None  # they belong to one network
 
     def _scenario(
-        self, name: str, graph: Any, agents: int | None, rounds: int | None
+        self, name: str, graph: object, agents: int | None, rounds: int | None
     ) -> Callable[[int], Stream]:
         scenario, length = as_scenario(name), DEFAULT_ROUNDS if rounds is None else rounds
         size = as_network(graph).agents if agents is None and not self._topology else agents
         return lambda seed: scenario.open(size, length, seed)
 
     def _generator(
-        self, function: Callable[..., Stream], graph: Any, agents: int | None, rounds: int | None
+        self, function: Callable[..., Stream], graph: object, agents: int | None, rounds: int | None
     ) -> Callable[[int], Stream]:
         if agents is None and not self._topology and needs(function, "agents"):
             agents = as_network(graph).agents
@@ -136,7 +137,7 @@ class Supply:
         return on_network(stream, network), network
 
     def _stream(self, draw: Draw) -> Stream:
-        stream: Any = self._streams
+        stream: object = self._streams
         if isinstance(stream, Sequence):
             stream = stream[draw.number - 1 + (self.held_back if draw.purpose == REPORTED else 0)]
         elif callable(stream):
@@ -154,7 +155,7 @@ class Supply:
         return network if self._weights is None else network.with_weights(self._weights)
 
 
-T = TypeVar("T")
+Job = tuple[Draw, list[Algorithm]]
 LARGE_MODELS = 1_000_000  # N × p from which one run takes all the threads, to save memory
 
 
@@ -204,7 +205,7 @@ class Runner:
         jobs = [(draw, group) for draw in draws for group in groups]
         alone = large or len(jobs) == 1
 
-        def work(job: tuple[Draw, list[Algorithm]]) -> list[Trial]:
+        def work(job: Job) -> list[Trial]:
             draw, group = job
             stream, network = open_trial(draw)
             solved: dict[int, Comparator] = {}
@@ -218,12 +219,14 @@ class Runner:
         done = [trial for trials in self._map(work, jobs, alone) for trial in trials]
         return [done[place :: len(algorithms)] for place in range(len(algorithms))]
 
-    def _map(self, work: Callable[[Any], T], jobs: Sequence[Any], alone: bool) -> list[T]:
+    def _map(
+        self, work: Callable[[Job], list[Trial]], jobs: list[Job], alone: bool
+    ) -> list[list[Trial]]:
         if alone or self.threads == 1:
             return [work(job) for job in jobs]
         # Threads help themselves, since handing out futures costs as much as a short trial.
         waiting = iter(list(enumerate(jobs)))  # a list's iterator is safe to share
-        done: dict[int, T] = {}
+        done: dict[int, list[Trial]] = {}
 
         def serve() -> None:
             try:

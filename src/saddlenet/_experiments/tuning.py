@@ -56,8 +56,8 @@ class Search:
         return len(values) > 1 and bool(value) and value in (min(values), max(values))
 
 
-def is_number(value: Any) -> bool:
-    return type(value) in (int, float) and math.isfinite(value)
+def is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def as_grid(tune: Tune | None) -> Grid | None:

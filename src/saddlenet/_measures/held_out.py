@@ -126,7 +126,7 @@ def _classes_at(loss: Objective, x: Floats, features: Any) -> Floats:
     if isinstance(loss, Loss):
         return loss.predicted(features @ x)
     rows = features if isinstance(features, np.ndarray) else features.toarray()
-    return np.array([loss.predict(x, row) for row in rows])
+    return loss.predicted(np.array([loss.predict(x, row) for row in rows]))
 
 
 class HeldOutMeter:

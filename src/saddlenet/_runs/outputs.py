@@ -31,7 +31,7 @@ from saddlenet._base.storage import (
 from saddlenet._data.rules.schema import log_lines
 from saddlenet._engine.predictor import ClassScores, OwnPredictions
 from saddlenet._engine.threads import cores
-from saddlenet._losses import Squared
+from saddlenet._losses import Softmax, Squared
 from saddlenet._networks.links import Numbered
 from saddlenet._personal.predictor import Mixes
 from saddlenet._runs.folder import CHECKPOINT, FORECASTS, MODELS, Folder
@@ -243,14 +243,17 @@ def write_predictions(result: Result, folder: Path, raw: Path) -> None:
     """Each row's prediction as CSV, from the raw file, if the run kept one."""
     if not raw.exists():
         return
-    stream = result._problem.stream
+    stream, loss = result._problem.stream, result._problem.program.loss
+    scores = (loss.classes or 1) if isinstance(loss, Softmax) else 1  # for each row
     with (
         replacing(folder / "predictions.csv") as path,
         open(path, "w", encoding="utf-8", newline="") as out,
         open(raw, "rb") as file,
     ):
         for page, rows in enumerate(stream.logged_rows(result.sites, result.rounds)):
-            z = np.fromfile(file, "<f8", len(rows["target"]))
-            if len(z) < len(rows["target"]):
+            z = np.fromfile(file, "<f8", count := len(rows["target"]) * scores)
+            if len(z) < count:
                 raise RunError(f"{raw} has fewer predictions than there are rows.")
+            if isinstance(loss, Softmax) and not stream.description.schema:
+                z = loss.predicted(z.reshape(-1, scores))
             out.write(log_lines(rows, z, stream.description.schema, header=not page))

@@ -87,6 +87,7 @@ def pose(
         )
     require_count("seed", seed, 0)
     horizon = stream.rounds if horizon is None else horizon
+    path = stream.path if path is None else path
     constraints = stream.constraints if constraints is None else constraints
     algorithm, faults = as_algorithm(default_for(algorithm, constraints)), as_faults(faults)
     compress = as_compression(compress)

@@ -85,6 +85,7 @@ class Stream(ABC):
     loss: Objective | None = None  # the loss and domain that belong to the stream, if any do
     domain: Domain | None = None
     constraints: Any = None  # likewise, as `run` takes them
+    path: str | None = None
     # Where the columns owe nothing to the samples: what makes an intake's settings for them.
     public: Callable[..., Any] | None = None
     # Where a round's samples depend on its plays: shown those, it fills in the `coming` chunk.
@@ -180,8 +181,9 @@ class Stream(ABC):
         """
         from saddlenet._streams.arrays import ArrayStream
 
-        stream = ArrayStream(features, targets, sites, path)
-        stream.constraints = constraints
+        named = path if isinstance(path, str) else None
+        stream = ArrayStream(features, targets, sites, None if named else path)
+        stream.constraints, stream.path = constraints, named
         return stream
 
     @staticmethod

@@ -32,6 +32,7 @@ FALLS, RISES = 0.85, 1.15
 CLOSE = 0.1  # of ‖x*‖
 ROOT_SLOPE = 0.55
 Conditions = tuple[str, ...]
+Curve = Callable[[Curves], Floats]
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Claim:
         return (min(values), max(values)) if values else None
 
 
-def by_seed(row: Entry, curve: Callable[[Curves], Floats]) -> Floats:
+def by_seed(row: Entry, curve: Curve) -> Floats:
     """A curve of each trial, (seeds, points). What overflowed is infinite."""
     return np.nan_to_num(
         [curve(trial.curves) for trial in row.trials if trial.curves], nan=math.inf, posinf=math.inf
@@ -100,7 +101,7 @@ def variation(curves: Curves) -> Floats:
     return np.asarray(curves.variation.mean(axis=1))
 
 
-def last(row: Entry, curve: Callable[[Curves], Floats]) -> float:
+def last(row: Entry, curve: Curve) -> float:
     return float(by_seed(row, curve)[:, -1].mean())
 
 
@@ -112,7 +113,7 @@ def trend(rate: Floats) -> str:
     return "falls" if end < FALLS * middle else "levels off"
 
 
-def behaves(row: Entry, curve: Callable[[Curves], Floats], expected: str) -> Outcome:
+def behaves(row: Entry, curve: Curve, expected: str) -> Outcome:
     rate = by_seed(row, curve).mean(axis=0)
     return Outcome(trend(rate) == expected, float(rate[-1]))
 
@@ -154,12 +155,10 @@ def judge(studies: Studies) -> list[Claim]:
             if network in networks
         }
 
-    def does(
-        expected: str, curve: Callable[[Curves], Floats] = local
-    ) -> Callable[[Entry], Outcome]:
+    def does(expected: str, curve: Curve = local) -> Callable[[Entry], Outcome]:
         return lambda row: behaves(row, curve, expected)
 
-    def agrees(curve: Callable[[Curves], Floats]) -> Callable[[Entry], Outcome]:
+    def agrees(curve: Curve) -> Callable[[Entry], Outcome]:
         return lambda row: Outcome((apart := last(row, curve)) < CLOSE, apart)
 
     published, sparse = design.PUBLISHED, ("cycle", "grid")

@@ -1,7 +1,7 @@
 """The figures of the reproduction. A line is the mean over the seeds, and a band their range."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -9,7 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from saddlenet._base.types import Ints
 from saddlenet._experiments.reproduction import claims, design
+from saddlenet._experiments.reproduction.claims import Curve
 from saddlenet._experiments.reproduction.design import (
     DATA,
     NETWORKS,
@@ -47,7 +49,7 @@ def _look(method: Variant) -> dict[str, Any]:
     return look | {"label": method.label, "linewidth": 1.7 if ours else 1.1, "zorder": 2 - ours / 2}
 
 
-def _curves(axes: Axes, rows: Rows, methods: Sequence[Variant], curve: Callable[..., Any]) -> None:
+def _curves(axes: Axes, rows: Rows, methods: Sequence[Variant], curve: Curve) -> None:
     for method in methods:
         rounds = claims.by_seed(rows[method], lambda curves: curves.rounds.astype(float))[0]
         seeds = claims.by_seed(rows[method], curve)
@@ -57,7 +59,11 @@ def _curves(axes: Axes, rows: Rows, methods: Sequence[Variant], curve: Callable[
 
 
 def _by_reading(
-    studies: Studies, network: str, label: str, columns: dict[str, Any], ceiling: float
+    studies: Studies,
+    network: str,
+    label: str,
+    columns: Mapping[str, tuple[list[Variant], Curve]],
+    ceiling: float,
 ) -> Figure:
     """A row for each reading of H. `columns` gives each title its methods and its curve."""
     figure, grid = style.panels(2, 2, 2.1, sharex=True, sharey=True)
@@ -114,7 +120,13 @@ def rates(studies: Studies) -> Figure:
     return figure
 
 
-def _ends(axes: Axes, x: Any, each: Sequence[Rows], methods: Sequence[Variant], per: Any) -> None:
+def _ends(
+    axes: Axes,
+    x: Sequence[float],
+    each: Sequence[Rows],
+    methods: Sequence[Variant],
+    per: float | Ints,
+) -> None:
     for method in methods:
         seeds = np.array([claims.by_seed(r[method], claims.networked)[:, -1] for r in each]).T
         seeds = seeds / per

@@ -26,6 +26,7 @@ _TOLERANCE = 1e-8  # of the total loss
 _WORK = 4e9  # numbers touched over all passes, some ten seconds
 _FIRST_PASSES = 40  # enough for an easy total, and to see one that has no least
 _BUNDLE_UP_TO = 2_000  # entries of a model
+_LONG = 100  # entries, from which the bundle is slow, and a loss of h·x is better rounded
 _MOST_TANGENTS = 200
 
 Total = Callable[[Floats], Tangent]
@@ -49,7 +50,7 @@ class Descent:
         self.floor = Floor().raised(least_value(self.loss))
         self.best = Tangent(project(domain, np.zeros(rows.dimension)), math.inf, self.ridge)
         self.least = self.first = math.inf
-        self.convex = True
+        self.convex, self.long = True, rows.dimension > _LONG
         self.recent = deque[Tangent](maxlen=_MOST_TANGENTS * (rows.dimension <= _BUNDLE_UP_TO))
 
     @np.errstate(all="ignore")  # a loss may be infinite on a part of X
@@ -75,10 +76,9 @@ class Descent:
                 break
             if not self._is_within(proof.ACCEPTED) and self._keeps_falling(origin):
                 return Comparator.lost(self.best.x, self.rows.totals, proof.UNBOUNDED)
-        # Where the model is long, each step of the bundle is slow.
-        long = self.rows.dimension > 100
-        if self.recent and not self._is_within(100 * proof.TIGHT if long else proof.TIGHT):
-            self._close_in(100 * proof.TIGHT if long else 10 * _TOLERANCE)
+        enough = (proof.ACCEPTED / 2 if self.smoothing else 1e-4) if self.long else proof.TIGHT
+        if self.recent and not self._is_within(enough):
+            self._close_in(enough if self.long else 10 * _TOLERANCE)
         return self._solution()
 
     @property
@@ -102,7 +102,7 @@ class Descent:
 
     def _stages(self) -> Iterator[tuple[float, Callable[[Total, Floats], Floats]]]:
         """The width over which to round the kinks, and the method."""
-        kinked = self.smoothing is not None and self.smoothing.narrowest > 0
+        kinked = self.long and self.smoothing is not None and self.smoothing.narrowest > 0
         widths = [0.0, *(self.unit * 0.2 ** np.arange(8 * kinked)), 0.0, 0.0, 0.0]
         scales = np.where(self.scales, self.scales, 1.0)
         for stage, width in enumerate(widths):
