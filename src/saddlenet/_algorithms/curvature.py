@@ -40,6 +40,7 @@ DIAGONAL_CAUTION = 0.5  # smaller takes longer steps where only the diagonal is 
 NUDGE = 1e-6  # of the model's size: how far apart the gradients of a difference are taken
 FLAT = 1e-8  # of a difference of gradients: a smaller remainder is rounding
 FAR = 1e9  # times the model's size: a sample with no minimum before that is taken to have none
+NEARLY_DIAGONAL = 0.5  # two guesses at a diagonal may differ by this share of their sum
 HALVINGS = 40  # of a distance; a minimum that is nearer still is a kink at the play itself
 
 
@@ -267,10 +268,11 @@ def _probe_hessian(
             change = beyond
         if probe == 1:
             ours, theirs = change / nudge, last_change / last_nudge
-            rounding = 1e-3 * np.abs(ours) + 1e-14 * np.abs(g / nudges)
-            if np.max(np.abs(ours - theirs) - rounding) <= 0.0:
+            gap, both = np.abs(ours - theirs), np.abs(ours + theirs)
+            exact = np.max(gap - 1e-3 * both - 1e-14 * np.abs(g / nudges)) <= 0.0
+            if exact or (not me.full and gap @ gap <= NEARLY_DIAGONAL**2 * (both @ both)):
                 blend(hessian, 0.0, me.hessian, 0.0, me.hessian)
-                add_diagonal(hessian, np.maximum(ours, 0.0))
+                add_diagonal(hessian, np.maximum(0.5 * (ours + theirs), 0.0))
                 return True
             if not me.full:
                 return False
