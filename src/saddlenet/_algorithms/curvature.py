@@ -103,7 +103,9 @@ def absorb(me: Seat, h: Floats, y: float, share: float) -> None:
     elif me.stacked:
         scores = row_products(me.x if me.full else me.model, h)
         slopes = me.loss.slopes(scores, y)
-        _add_sample(me, h, scores, slopes, _softmax_curvature(slopes), share)
+        # A diagonal hears a sample less the larger its w, so there all have that of x = 0.
+        w = _softmax_curvature(slopes) if me.full else 1.0 / len(scores)
+        _add_sample(me, h, scores, slopes, w, share)
     else:
         z = h @ (me.x if me.full else me.model)
         g, w = me.loss.slope(z, y), me.loss.curvature(z, y)
