@@ -117,7 +117,9 @@ def test_the_default_forgets_nothing_of_a_quadratic_whose_centre_moves(unit):
 
 
 @pytest.mark.parametrize("widest", [256, 2])
-@pytest.mark.parametrize("parts", [{}, {"curvature": lambda self, x, features, target: 1.0}])
+@pytest.mark.parametrize(
+    "parts", [{}, {"curvature": lambda *_: 1.0}, {"curvature": lambda *_: np.eye(3)}]
+)
 def test_the_default_in_plain_python_with_a_stated_or_a_diagonal_curvature(
     parts, widest, monkeypatch
 ):

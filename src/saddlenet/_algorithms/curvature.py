@@ -56,7 +56,8 @@ def expansion_constants(setting: Setting, full: bool) -> dict[str, Any]:
     return {
         "general": True,
         "averaged": averaged,
-        "stated": kind.curvature not in (Objective.curvature, Loss.curvature),
+        "stated": kind.curvature not in (Objective.curvature, Loss.curvature)
+        and not setting.states_hessian,
         "stride": 1.0,
         "span": reach if reach < math.inf else 0.0,
     }

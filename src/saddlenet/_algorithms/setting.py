@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from saddlenet._base.errors import InputError
 from saddlenet._base.types import Floats
 from saddlenet._domains import Domain
 from saddlenet._losses import Loss, Objective, Softmax
+from saddlenet._losses.base import PlainLoss
 from saddlenet._networks import Network
 from saddlenet._streams.chunk import Chunk
 
@@ -84,7 +85,7 @@ class Setting:
 
     def _gradient(self, x: Floats, h: Floats, y: float) -> Floats:
         with np.errstate(all="ignore"):
-            return np.nan_to_num(self.loss.gradient(x.copy(), h.copy(), y), posinf=0.0, neginf=0.0)
+            return np.nan_to_num(PlainLoss(self.loss).gradient(x, h, y), posinf=0.0, neginf=0.0)
 
     def _bend(self, h: Floats, y: float) -> float:
         """The curvature along the gradient at the start, or ‖g‖² where it is flat."""
@@ -96,13 +97,22 @@ class Setting:
         bend = float((near - far) @ g) / (NUDGE * size)
         return bend if bend > NUDGE * size else size * size
 
+    @cached_property
+    def states_hessian(self) -> bool:
+        """Whether an objective's `curvature` is a whole matrix, which its gradients give too."""
+        if isinstance(self.loss, Loss | Softmax):
+            return False
+        chunk = self.opening()
+        samples = chain(_some_samples(chunk) if chunk else (), [(np.ones(self.columns), 1.0)])
+        return np.ndim(PlainLoss(self.loss).curvature(self._origin, *next(samples))) == 2
+
     def try_loss(self) -> None:
         """Run a user's objective once in plain Python, where a mistake has a clear message."""
         chunk = None if isinstance(self.loss, Loss | Softmax) else self.opening()
         for h, y in islice(_some_samples(chunk), 1) if chunk else ():
             try:
                 with np.errstate(all="ignore"):
-                    value = self.loss.value(self._origin.copy(), h.copy(), y)
+                    value = PlainLoss(self.loss).value(self._origin, h, y)
                 shapes = np.shape(value), np.shape(self._gradient(self._origin, h, y))
             except Exception as error:  # it is the user's code
                 raise InputError(

@@ -135,9 +135,9 @@ def _random_lines(loss: Objective, features: ArrayLike | None, targets: ArrayLik
     own = PlainLoss(loss)
     try:
         plain = np.array([float(own.value(*sample)) for sample in zip(x, h, y, strict=True)])
-        bounds = [
-            own.curvature(*sample) * np.ones(x.shape[1]) for sample in zip(x, h, y, strict=True)
-        ]
+        stated = (own.curvature(*sample) for sample in zip(x, h, y, strict=True))
+        pairs = zip(stated, ways, strict=True)
+        bounds = np.array([way @ (c @ way if np.ndim(c) == 2 else c * way) for c, way in pairs])
     except Exception as error:  # it is the user's code
         raise InputError(
             f"{loss.name} fails on rows of {h.shape[1]} features, with {error!r}. If it needs "
@@ -147,7 +147,7 @@ def _random_lines(loss: Objective, features: ArrayLike | None, targets: ArrayLik
     def along(z: Floats) -> tuple[Floats, Floats, Floats]:
         samples = loss, x + z[:, None] * ways, trials, h, y
         slopes = np.sum(sample_gradients(*samples) * ways, axis=1)
-        return sample_values(*samples), slopes, np.sum(bounds * ways * ways, axis=1)
+        return sample_values(*samples), slopes, bounds
 
     def place(k: int) -> str:
         point, row = (np.array2string(v, precision=3, threshold=6) for v in (x[k], h[k]))

@@ -67,7 +67,7 @@ class Objective(Component):
     def curvature(self, x: Floats, features: Floats, target: float) -> float | Floats:
         """Optional: a number or a vector c, such that the Hessian at x is at most diag(c).
 
-        Without it, the default algorithm works out the whole Hessian from gradients.
+        It may also be the Hessian itself. Without it, the default works that out from gradients.
         """
         return 0.0
 
