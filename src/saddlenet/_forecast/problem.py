@@ -277,6 +277,8 @@ class ForecastProblem:
             intakes=intakes,
             private=PrivateSamples(outline, settings.privacy, len(sites)) if intakes else None,
             threads=threads,
+            network_size=network.agents,
+            degrees=network.degrees[sites].tolist(),
         )
 
     def stored(self) -> tuple[Header, Arrays]:

@@ -118,6 +118,8 @@ class Site:
                 intakes=intakes,
                 private=private,
                 beyond=config.absurd_beyond,
+                network_size=config.method.agents,
+                degrees=[len(config.neighbours)],
             )
             return SeriesStepper(config, forecasting, reader, state, stored)
         agents = range(config.number, config.number + 1)

@@ -7,9 +7,9 @@ and name it in `features_for`.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from itertools import pairwise
 
 import numpy as np
 
@@ -22,11 +22,27 @@ from saddlenet._tasks.forecasting.calendar import CYCLES, DAY
 from saddlenet._tasks.forecasting.series import LONGEST_MEMORY, ROUNDING
 from saddlenet._tasks.forecasting.state import Records, Ring, numbers_of, record
 
-if TYPE_CHECKING:
-    from saddlenet._tasks.forecasting.outline import Outline
-
 FURTHEST_OUT = 6.0  # deviations, for any column but the target
-T = {"wave": 0.4, "const": 0.4, "drop": (), "extra": (), "wave_min": 0}
+CALENDAR_SIZE = 0.4  # of a wave or the constant, so that the ridge holds them back the most
+
+
+@dataclass(frozen=True)
+class Picks:
+    """What the features follow from. Horizons, seasons and lags count steps."""
+
+    ahead: tuple[int, ...]
+    seasons: tuple[int, ...] = ()
+    lags: tuple[int, ...] = (1, 2, 3)  # 1 is the reading at the forecast's origin
+    calendar: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
+    known: tuple[str, ...] = ()
+    holidays: str = ""  # a country, or one with a subdivision as in DE-BY
+    step_seconds: float | None = None  # None where times are plain numbers
+
+    @property
+    def season(self) -> int:
+        """The shortest, which the smoothers follow, or 1."""
+        return min(self.seasons, default=1)
 
 
 @dataclass(frozen=True)
@@ -45,9 +61,15 @@ class Target:
     """What they know then of the step that is `h` ahead."""
 
     h: int
+    base: Floats
     ahead: Records  # of `series.AHEAD`
     known: Floats
     error: Floats  # the size that the base forecast's error should have
+
+    @property
+    def unshrunk(self) -> float:
+        """A factor that undoes the ridge's growth with h, for columns that seldom overlap."""
+        return math.sqrt(self.h)
 
 
 class Feature(ABC):
@@ -66,8 +88,8 @@ class Feature(ABC):
     entries: float = math.inf
     shared = True
 
-    def __init__(self, outline: "Outline") -> None:
-        self.outline = outline
+    def __init__(self, picks: Picks) -> None:
+        self.picks = picks
 
     def start(self, sites: int) -> Arrays:
         """Make its state, and return that as arrays with a row for each site."""
@@ -93,88 +115,92 @@ class Feature(ABC):
 class Smoothers(Feature):
     """The base forecast's parts, and the other views of level and trend that the site has."""
 
-    def __init__(self, outline: "Outline") -> None:
-        super().__init__(outline)
-        self.width = 7 + 2 * bool(outline.seasons) + len(T["extra"])
+    def __init__(self, picks: Picks) -> None:
+        super().__init__(picks)
+        self.width = 7 + 2 * bool(picks.seasons)
 
     def columns(self, origins: Origins, target: Target) -> Iterator[Floats]:
         now, ahead, h = origins.now, target.ahead, target.h
-        yield ahead["flat"] - ahead["base"]
-        yield ahead["trend"]
+        yield ahead["smoothed"] - target.base
         yield now["long_slope"] * (h - 1.0 + 1.0 / now["gain"])
         yield now["short_slope"] * h
-        yield now["mean"] - now["level"]
+        yield now["mean"] + ahead["seasonal"] - target.base
         yield now["residual"]
-        yield T["const"] * target.error
-        if self.outline.seasons:
+        # A rise carries on less from a high level, as in an epidemic.
+        yield now["change"] * np.clip((now["value"] - now["mean"]) / now["deviation"], -3, 3) / 2
+        yield CALENDAR_SIZE * target.error
+        if self.picks.seasons:
             yield ahead["seasonal"]
-            yield ahead["phase_mean"] - now["mean"] - ahead["seasonal"]
-        for extra in T["extra"]:
-            yield extra(self, origins, target)
+            yield ahead["phase_mean"] - target.base
 
 
 class Lags(Feature):
     """The latest reading less the base forecast, and each earlier one less the latest."""
 
-    def __init__(self, outline: "Outline") -> None:
-        super().__init__(outline)
-        self.width = self.entries = len(outline.lags)
-        self.memory = max(outline.lags) - 1
+    def __init__(self, picks: Picks) -> None:
+        super().__init__(picks)
+        self.width = self.entries = len(picks.lags)
+        self.memory = max(picks.lags) - 1
 
     def columns(self, origins: Origins, target: Target) -> Iterator[Floats]:
-        yield origins.now["value"] - target.ahead["base"]
-        for lag in self.outline.lags[1:]:
+        yield origins.now["value"] - target.base
+        for lag in self.picks.lags[1:]:
             yield self._back(origins, lag - 1) - origins.now["value"]
 
 
 class Seasons(Feature):
     """For each season: readings in the target's phase, the change since the origin's, and the mean.
 
-    Last comes the step before that origin, in the first season.
+    Last comes the step before that origin, in the first season. A longer season's columns come in
+    by degrees, since its first few cycles would be fitted too well.
     """
 
-    def __init__(self, outline: "Outline") -> None:
-        super().__init__(outline)
-        self._phases = {m: 2 + (m == outline.seasons[0]) for m in outline.seasons}
+    def __init__(self, picks: Picks) -> None:
+        super().__init__(picks)
+        self._phases = {m: 1 + (m != picks.season) for m in picks.seasons}
         self.width = sum(self._phases.values()) + 2 * len(self._phases) + 1
-        self.memory = 1 + max(max(outline.ahead) + n * m for m, n in self._phases.items())
+        self.memory = 1 + max(max(picks.ahead) + n * m for m, n in self._phases.items())
 
     def columns(self, origins: Origins, target: Target) -> Iterator[Floats]:
-        now, h, base = origins.now, target.h, target.ahead["base"]
+        now, h, base = origins.now, target.h, target.base
         for s, (season, phases) in enumerate(self._phases.items()):
             back = whole_seasons(h, season)
+            trust = np.minimum(now["age"] / (5 * season), 1.0) if s else 1.0
             for earlier in range(phases):
-                yield self._back(origins, back + earlier * season - h) - base
-            yield self._back(origins, back) - now["value"]
-            yield origins.season_means[..., s] - now["level"]
-        back = whole_seasons(h, self.outline.seasons[0])
+                yield trust * (self._back(origins, back + earlier * season - h) - base)
+            yield trust * (self._back(origins, back) - now["value"])
+            yield trust * (origins.season_means[..., s] - now["level"])
+        back = whole_seasons(h, self.picks.seasons[0])
         yield self._back(origins, back + 1) - self._back(origins, back)
 
 
 class Waves(Feature):
-    """Three harmonics of each calendar cycle, and of each season that is none, at the target."""
+    """Three harmonics of each calendar cycle, and of each season that is none, at the target.
+
+    A season of 12 steps or fewer has none, as its indices are soon known.
+    """
 
     entries = 0
 
-    def __init__(self, outline: "Outline") -> None:
-        super().__init__(outline)
-        step = outline.step_seconds or 1.0
-        cycles = [(CYCLES[name], CYCLES[name] / step, True) for name in outline.calendar]
-        named = {calendar.steps_in(name, outline.step_seconds) for name in CYCLES}
-        cycles += [(season, season, False) for season in outline.seasons if season not in named]
+    def __init__(self, picks: Picks) -> None:
+        super().__init__(picks)
+        step = picks.step_seconds or 1.0
+        cycles = [(CYCLES[name], round(CYCLES[name] / step), True) for name in picks.calendar]
+        named = {calendar.steps_in(name, picks.step_seconds) for name in CYCLES}
+        cycles += [(season, season, False) for season in picks.seasons if season not in named]
         self._waves = [
             (period / k, by_clock)
             for period, steps, by_clock in cycles
-            for k in range(1, min(3, round(steps) // 2) + 1)
-            if steps > T["wave_min"]
+            if steps > 12 or steps not in picks.seasons
+            for k in range(1, min(3, steps // 2) + 1)
         ]
         self.width = 2 * len(self._waves)
 
     def columns(self, origins: Origins, target: Target) -> Iterator[Floats]:
         start, rounds = origins.first + target.h, len(origins.now)
         steps = np.arange(start, start + rounds, dtype=float)
-        seconds = origins.clock.local_seconds(start, start + rounds) if self.outline.calendar else 0
-        size = T["wave"] * target.error
+        seconds = origins.clock.local_seconds(start, start + rounds) if self.picks.calendar else 0
+        size = CALENDAR_SIZE * np.sqrt(target.error * origins.now["deviation"])
         for period, by_clock in self._waves:
             angles = 2 * math.pi * ((seconds if by_clock else steps) / period % 1)
             yield np.sin(angles)[:, None] * size
@@ -189,7 +215,7 @@ class _FromEarlierYears(Feature):
 
     def _anomaly(self, origins: Origins, days: Ints, h: int) -> Floats:
         """Their mean relative anomaly, so many days (rounds, n) before each target. 0 is none."""
-        first, rounds, step = origins.first, len(days), self.outline.step_seconds or 0.0
+        first, rounds, step = origins.first, len(days), self.picks.step_seconds or 0.0
         anomaly, weight = np.zeros((2, *origins.now.shape))
         oldest = max(first - self.memory, 0)
         seconds = origins.clock.local_seconds(oldest, first + rounds + h)
@@ -211,12 +237,13 @@ class _FromEarlierYears(Feature):
             anomaly[used] += np.where(found, readings[0] - usual, 0.0)
             size = np.where(amount[used], abs(usual), 0.0) + 0.2 * origins.now["deviation"][used]
             weight[used] += np.where(found, size, 0.0)
-        return np.clip(anomaly / weight, -FURTHEST_OUT, FURTHEST_OUT)
+        relative: Floats = np.clip(anomaly / weight, -FURTHEST_OUT, FURTHEST_OUT)
+        return relative
 
     @staticmethod
     def _size(origins: Origins, target: Target) -> Floats:
         """What a relative anomaly is a share of. Only an amount's effects grow with its level."""
-        level = np.where(origins.now["floor"] == 0.0, np.maximum(target.ahead["base"], 0.0), 0.0)
+        level = np.where(origins.now["floor"] == 0.0, np.maximum(target.base, 0.0), 0.0)
         size: Floats = level + 0.2 * origins.now["deviation"]
         return size
 
@@ -229,7 +256,7 @@ class YearAgo(_FromEarlierYears):
     def columns(self, origins: Origins, target: Target) -> Iterator[Floats]:
         start, rounds = origins.first + target.h, len(origins.now)
         back = np.tile([364, 728], (rounds, 1))
-        if region := self.outline.holidays:  # those days are left to `Holidays`
+        if region := self.picks.holidays:  # those days are left to `Holidays`
             days = (origins.clock.local_seconds(start, start + rounds) // DAY).astype(int)[:, None]
             back *= calendar.count_holidays(region, days - back, days - back + 1) == 0
             back *= calendar.count_holidays(region, days - 1, days + 2) == 0
@@ -242,44 +269,43 @@ class Holidays(_FromEarlierYears):
     With daily steps the smoothers skip holidays, so that they echo in no later forecast.
     """
 
-    width, entries = 9, 8 * calendar.PRECEDENTS
+    width, entries = 8, 8 * calendar.PRECEDENTS
 
-    def __init__(self, outline: "Outline") -> None:
-        super().__init__(outline)
-        self._step = outline.step_seconds or DAY
+    def __init__(self, picks: Picks) -> None:
+        super().__init__(picks)
+        self._step = picks.step_seconds or DAY
         days = 366 * (calendar.PRECEDENTS if self._step >= DAY else 1) + 75
         self.memory = math.ceil(days * DAY / self._step) if 900 <= self._step <= 7 * DAY else 1
 
     @staticmethod
-    def count(outline: "Outline", clock: Clock, start: int, stop: int, shift: int = 0) -> Floats:
+    def count(picks: Picks, clock: Clock, start: int, stop: int, shift: int = 0) -> Floats:
         """The holidays in each of these steps or, for shorter steps, its day. `shift` moves it."""
-        seconds, step = clock.local_seconds(start, stop + 1), outline.step_seconds or DAY
+        seconds, step = clock.local_seconds(start, stop + 1), picks.step_seconds or DAY
         days = (seconds // DAY).astype(int)
         length = np.diff(days) if step > 1.5 * DAY else 1
         starts = days[:-1] + shift * length
-        return calendar.count_holidays(outline.holidays, starts, starts + length).astype(float)
+        return calendar.count_holidays(picks.holidays, starts, starts + length).astype(float)
 
     def columns(self, origins: Origins, target: Target) -> Iterator[Floats]:
-        outline, clock, now, rounds = self.outline, origins.clock, origins.now, len(origins.now)
-        start, size = origins.first + target.h, self._size(origins, target)
+        picks, clock, now, rounds = self.picks, origins.clock, origins.now, len(origins.now)
+        start, boost = origins.first + target.h, 2.0 * target.unshrunk
+        size = boost * self._size(origins, target)
 
         def count(first: int, shift: int = 0) -> Floats:
-            return self.count(outline, clock, first, first + rounds, shift)[:, None]
+            return self.count(picks, clock, first, first + rounds, shift)[:, None]
 
         today = count(start)
-        season_ago = count(start - whole_seasons(target.h, max(outline.seasons, default=1)))
+        season_ago = count(start - whole_seasons(target.h, max(picks.seasons, default=1)))
         # A season has a holiday's usual effect already, if a step is longer than a day.
         yield (today - season_ago * (self._step > 1.5 * DAY)) * size
         yield season_ago * size * (self._step != DAY)
         yield count(start, 1) * size * (today == 0)
         yield count(start, -1) * size * (today == 0)
-        yield today * (target.ahead["base"] - now["level"])  # a holiday has no weekday's pattern
+        # A holiday has no weekday's pattern.
+        yield today * (target.base - now["level"]) * boost
         yield count(origins.first) * (now["label"] - now["value"] if self._step == DAY else size)
-        yield (count(origins.first, -1) + count(origins.first, 1)) * (
-            now["level"] - origins.season_means[..., -1] if outline.seasons else size
-        )
         days = (clock.local_seconds(start, start + rounds) // DAY).astype(int)
-        found = [calendar.precedents(outline.holidays, day) for day in days.tolist()]
+        found = [calendar.precedents(picks.holidays, day) for day in days.tolist()]
         alike, others = np.array(found).swapaxes(0, 1)
         effect = np.full(now.shape, np.nan)
         if self.memory > 1 and (alike.any() or others.any()):
@@ -298,9 +324,9 @@ class Columns(Feature):
     They are counted in the column's own deviations, and then in the target's.
     """
 
-    def __init__(self, outline: "Outline") -> None:
-        super().__init__(outline)
-        self._count = len(outline.features) + len(outline.known)
+    def __init__(self, picks: Picks) -> None:
+        super().__init__(picks)
+        self._count = len(picks.features) + len(picks.known)
         self.width = 2 * self._count
 
     def start(self, sites: int) -> Arrays:
@@ -314,12 +340,14 @@ class Columns(Feature):
     def columns(self, origins: Origins, target: Target) -> Iterator[Floats]:
         for c in range(self._count):
             later, earlier = self._standardised(c, target)
-            yield origins.now["deviation"] * later
-            yield origins.now["deviation"] * (later - earlier)
+            size = origins.now["deviation"]
+            size = size * target.unshrunk if c >= len(self.picks.features) else size
+            yield size * later
+            yield size * (later - earlier)
 
     def _standardised(self, c: int, target: Target) -> tuple[Floats, Floats]:
         """At the target and the origin or, for a column that is not known, the last two steps."""
-        seen, known = self._seen[..., c], c - len(self.outline.features)
+        seen, known = self._seen[..., c], c - len(self.picks.features)
         pair = seen["latest"], seen["before"]
         if known >= 0:
             coming = target.known[..., known]
@@ -333,42 +361,41 @@ class Columns(Feature):
 
 
 class Curves(Columns):
-    """Hat functions of each known column, at the target and the origin: the site's own curve."""
+    """Ramps in each known column, at the target and the origin: the site's own curve."""
 
     shared = False
-    KNOTS, WIDEST, REACH = 11, 66, 2.0  # for each column; columns in all; deviations each way
+    RAMPS, WIDEST, REACH = 14, 84, 2.1  # for each column; columns in all; deviations each way
 
-    def __init__(self, outline: "Outline") -> None:
-        super().__init__(outline)
-        knots = min(self.KNOTS, self.WIDEST // (2 * len(outline.known)))
-        self._knots = np.linspace(-self.REACH, self.REACH, knots * (knots >= 3))
-        self.width = 2 * len(self._knots) * len(outline.known)
+    def __init__(self, picks: Picks) -> None:
+        super().__init__(picks)
+        ramps = min(self.RAMPS, self.WIDEST // (2 * len(picks.known)))
+        self._knots = np.linspace(-self.REACH, self.REACH, ramps + 1)
+        self.width = 2 * ramps * len(picks.known) * (ramps > 2)
 
     def columns(self, origins: Origins, target: Target) -> Iterator[Floats]:
-        apart = 2 * self.REACH / (len(self._knots) - 1)
-        for c in range(len(self.outline.features), self._count):
-            pair = np.clip(self._standardised(c, target), -self.REACH, self.REACH)
-            for knot in self._knots:
-                later, earlier = origins.now["deviation"] * np.maximum(
-                    1 - abs(pair - knot) / apart, 0
-                )
+        size = target.unshrunk * origins.now["deviation"]
+        for c in range(len(self.picks.features), self._count):
+            pair = np.array(self._standardised(c, target))
+            for low, high in pairwise(self._knots):
+                rise = np.clip(pair, low, high) - np.clip(0.0, low, high)
+                later, earlier = size * rise / (high - low)
                 yield later
                 yield later - earlier
 
 
-def features_for(outline: "Outline") -> list[Feature]:
+def features_for(picks: Picks) -> list[Feature]:
     """In the order of their columns. The shared ones come first."""
-    wanted = {
+    wanted: dict[Callable[[Picks], Feature], object] = {
         Smoothers: True,
         Lags: True,
-        Seasons: outline.seasons,
+        Seasons: picks.seasons,
         Waves: True,
-        YearAgo: outline.step_seconds == DAY and "year" in outline.calendar,
-        Holidays: outline.holidays,
+        YearAgo: picks.step_seconds == DAY and "year" in picks.calendar,
+        Holidays: picks.holidays,
         Columns: True,
-        Curves: outline.known,
+        Curves: picks.known,
     }
-    features = [kind(outline) for kind, used in wanted.items() if used]
+    features = [kind(picks) for kind, used in wanted.items() if used]
     return [feature for feature in features if feature.width]
 
 

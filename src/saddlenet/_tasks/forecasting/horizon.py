@@ -1,9 +1,11 @@
 """One horizon's forecasts, for a block of sites. Horizons share nothing, so threads may split them.
 
-    rows ──► samples ──► own regressions ──► `alone`: their mix with simpler forecasts
-                 └─────► the shared model ──► `forecast`: its mix with `alone` ──► quantiles
+    smoothers and simple rules ──mix──► the base forecast, which the features' rows correct
+    the base and the site's own regressions ──mix──► `alone`
+    `alone` and the shared model ──mix──► `forecast` ──► quantiles
 
-Everything before the last mix is without the series' shocks, which are then put back.
+With `--share-readings` a last mix adds a regression that has the neighbours' readings too. All of
+this is without the series' shocks, which are put back at the end.
 """
 
 from collections.abc import Sequence
@@ -13,64 +15,53 @@ import numpy as np
 
 from saddlenet._base.storage import Arrays, prefixed
 from saddlenet._base.types import Floats
-from saddlenet._streams.chunk import Chunk
 from saddlenet._tasks.forecasting import neighbours
-from saddlenet._tasks.forecasting.features import Feature, Origins, T, Target, whole_seasons
+from saddlenet._tasks.forecasting.features import Feature, Origins, Target, whole_seasons
 from saddlenet._tasks.forecasting.outline import Outline
 from saddlenet._tasks.forecasting.quantiles import Spread
-from saddlenet._tasks.forecasting.regression import Labels, Regression
-from saddlenet._tasks.forecasting.scores import METHODS
-from saddlenet._tasks.forecasting.series import ROUNDING
-from saddlenet._tasks.forecasting.stacking import Stack
+from saddlenet._tasks.forecasting.regression import Fits, Labels, Regression
+from saddlenet._tasks.forecasting.stacking import Stack, Verdicts
 from saddlenet._tasks.forecasting.state import Records, Ring
 
-T.update(
-    own=(1.0, 1.0, 0.1, 0.1, 0.1, 0.1, 0.05, 0.05),
-    both=(0.3, 3.0, 1.0),
-    c1=2.0,
-    c2=2.0,
-    e1=0.5,
-    e2=0.5,
-    reach=4.0,
-    young=0.0,
-    grow=0.1,
-    size=1.0,
-    nb=1.0,
-    priv=0.05,
-    ch=1.0,
-    shared_ridge=1.0,
-    growp=0.5,
-)
-DRIFT_STEPS = 28
+# Where each mix starts.
+RULES = {
+    "smoothed": 1.0,
+    "latest": 0.8,  # the latest reading, or a step toward it where the smoothers find it noisy
+    "in_phase": 0.15,  # the seasonal naive forecast
+    "moved": 0.05,  # the same, plus the change since a season ago
+    "phase_mean": 0.35,
+    "drifted": 0.3,
+}
+OWN = 1.0, 1.0, 0.1  # the base, the site's least squares, and its drifting filter
+BESIDE = 1.0, 0.5, 0.1  # all that, and the two fits that have the neighbours' readings
+REACH, FURTHEST_JUDGED = 2.0, 15.0  # errors, for what comes over the links
+STRAIGHT = 4.0  # a series that drifts by this many errors in h steps is nearly a straight line
 
 
 @dataclass(frozen=True)
-class Sampled:
-    """A horizon's part of a batch."""
+class Fitted:
+    """A horizon's part of a batch: what the sites work out before they hear their neighbours."""
 
     target: Target
     rows: Floats  # (rounds, sites, width)
     labels: Labels
-    samples: Chunk  # those that fell due
-    scales: Floats  # the usual size of the base forecast's error
-    naive: Sequence[Floats]  # forecasts that need no fitting
-    seasonal: Floats  # the seasonal naive forecast, as it is scored
+    verdicts: Verdicts
+    fits: Fits
 
 
 class Horizon:
-    def __init__(self, outline: Outline, sites: int, h: int, private: bool) -> None:
-        self._outline, self.h = outline, h
-        self._due = Ring(sites, h, 2)  # each base forecast, and the trust in its sample
-        self._own = Regression(sites, h, outline.width)
-        self._beside = None  # a regression that has the neighbours' readings too
-        priors = (1.0, T["priv"]) if private else T["both"]
-        if outline.share_readings:
-            self._beside = Regression(sites, h, outline.width + neighbours.COLUMNS)
-            priors = (*priors, 0.5, 0.1)
-        self._alone = Stack(sites, h, T["own"], T["c1"] * h ** T["ch"], T["e1"])
-        self._linked = Stack(sites, h, priors, T["c2"] * h ** T["ch"], T["e2"])
-        self._spread = Spread(sites, h, min(outline.seasons, default=1), outline.levels)
-        self.said = Ring(sites, h, len(outline.columns) + len(METHODS) - 1)
+    def __init__(self, outline: Outline, sites: int, h: int, links: Sequence[float]) -> None:
+        """`links` are the first weights of the forecasts that come over the links."""
+        self._outline, self.h, self._season = outline, h, outline.season
+        self._due = {name: Ring(sites, h) for name in ("base", "stale", "unit")}
+        # A base that chased its errors, which overlap far ahead, would unsettle the regressions.
+        self._rules = Stack(sites, h, list(RULES.values()), 2.0 * h * (1.0 + (h / 8) ** 3))
+        self._own, self._alone = Regression(sites, h, outline.width), Stack(sites, h, OWN, 1.5 * h)
+        self._linked = Stack(sites, h, (0.5, *links), 4.0 * h)
+        hearers = sites * outline.share_readings
+        self._beside = Regression(hearers, h, outline.width + neighbours.COLUMNS)
+        self._heard = Stack(hearers, h, BESIDE, 4.0 * h)
+        self._spread = Spread(sites, h, self._season, outline.levels)
 
     def observe(
         self,
@@ -79,95 +70,109 @@ class Horizon:
         known: Floats,
         features: Sequence[Feature],
         past: Ring,
-    ) -> Sampled:
-        """`past` has the series' values up to these rounds."""
+    ) -> Fitted:
+        """`past` has the series' values before these rounds."""
         now, h, first = origins.now, self.h, origins.first
-        growth = np.sqrt(
-            1.0 + (h - 1) * (now["gain"] ** 2 + T["grow"]) * (1 + T["growp"] * h / (now["age"] + 2))
-        )
-        target = Target(h, ahead, known, now["error"] * growth)
+        unit = now["error_lately"] + 0.05 * now["error"]
+        units = np.hypot(self._due["unit"].delay(first, unit), 0.3 * unit)
+        verdicts = Verdicts(now["label"].copy(), units)
+        base = self._rules.mix(first, self._by_rules(origins, ahead, past), verdicts)
+        growth = 1.0 + (h - 1) * (now["gain"] ** 2 + 0.1) * (1.0 + 0.5 * h / (now["age"] + 2.0))
+        target = Target(h, base, ahead, known, now["error"] * np.sqrt(growth))
+
         rows = np.empty((*now.shape, self._outline.width))
         made = (column for feature in features for column in feature.columns(origins, target))
         for j, column in zip(range(rows.shape[2]), made, strict=True):
-            rows[..., j] = column if j not in T["drop"] else 0.0
-        season = min(self._outline.seasons, default=1)
-        trust = (
-            (now["age"] + 1)
-            / (now["age"] + 1 + T["young"] * (season + 4))
-            / (1.0 + now["stale"] / h)
-        )
-        due = self._due.delay(first, np.stack([ahead["base"], trust], axis=2))
-        labels = Labels(now["label"] - due[..., 0], due[..., 1].copy(), 1.25 * target.error)
-        samples, scales = self._own.label(first, rows, labels)
+            rows[..., j] = column
+        errors = now["label"] - self._due["base"].delay(first, base)
+        trust = h / (h + self._due["stale"].delay(first, now["stale"]))
+        labels = Labels(errors, trust, 1.25 * target.error)
+        return Fitted(target, rows, labels, verdicts, self._own.fit(first, rows, labels))
 
-        value, back = now["value"], whole_seasons(h, season)
-        in_phase, then, earlier = (
-            past.back(first, value, k) for k in (back - h, back, DRIFT_STEPS)
-        )
-        drift = np.where(np.isnan(earlier), now["long_slope"], (value - earlier) / DRIFT_STEPS)
-        moved = np.where(np.isnan(then), ahead["base"], in_phase + (value - then))
-        seasonal = np.where(np.isnan(in_phase), value, in_phase)
-        naive = value, seasonal, moved, value + h * drift, ahead["phase_mean"]
-        return Sampled(target, rows, labels, samples, scales, naive, seasonal)
+    def _by_rules(self, origins: Origins, ahead: Records, past: Ring) -> list[Floats]:
+        now, h, latest = origins.now, self.h, origins.now["value"]
+        back = whole_seasons(h, self._season)
+        in_phase, then = (past.back(origins.first, latest, lag) for lag in (back - h, back))
+        carried = np.minimum(now["age"] / (2 * h), 1.0)  # no trend goes further than it has come
+        level = ahead["smoothed"] - ahead["trend"]
+        smoothed = level + carried * ahead["trend"]
+        rules = {
+            "smoothed": smoothed,
+            "latest": smoothed + np.minimum(1.4 * now["gain"], 1.0) * (latest - smoothed),
+            "in_phase": np.where(np.isnan(in_phase), latest, in_phase),
+            "moved": np.where(np.isnan(then), smoothed, in_phase + (latest - then)),
+            "phase_mean": ahead["phase_mean"],
+            "drifted": level + carried * h * now["drift"],
+        }
+        return self._bounded([rules[name] for name in RULES], now, ahead["shift"])
+
+    def _bounded(
+        self, forecasts: Sequence[Floats], now: Records, shift: Floats | float
+    ) -> list[Floats]:
+        """A stated lower end takes the place of the series' own floor."""
+        low, high = self._outline.bounds[0]
+        least = (now["floor"] if low is None else low) - shift
+        held = [np.maximum(each, least) for each in forecasts]
+        return held if high is None else [np.minimum(each, high - shift) for each in held]
+
+    def from_model(self, fitted: Fitted, models: Floats) -> list[Floats]:
+        """The forecasts of the shared models (rounds, sites, p), and the sites' corrections."""
+        base, fits, p = fitted.target.base, fitted.fits, models.shape[2]
+        shared, filled = ((models * rows[..., :p]).sum(axis=2) for rows in (fitted.rows, fits.gaps))
+        return [base + shared, base + fits.own + filled]
 
     def issue(
         self,
         origins: Origins,
-        sampled: Sampled,
+        fitted: Fitted,
         readings: Floats,
-        models: Floats,
-        private: Floats | None,
+        linked: Sequence[Floats],
         heard: Floats | None,
+        connected: Floats,
     ) -> dict[str, Floats]:
-        now, first, ahead = origins.now, origins.first, sampled.target.ahead
-        base, labels, floors = ahead["base"], now["label"].copy(), ROUNDING * now["deviation"]
-        fits = self._own.fit(sampled.samples, sampled.rows, sampled.scales, models)
-        low, high = self._outline.bounds[0]
-        low, high = now["floor"] if low is None else low, np.inf if high is None else high
-        least, most = low - ahead["shift"], high - ahead["shift"]
+        """`linked` are the forecasts that came over the links, and `heard` the neighbours' news.
 
-        def bounded(forecasts: Sequence[Floats]) -> list[Floats]:
-            return [np.minimum(np.maximum(each, least), most) for each in forecasts]
+        `connected` is 1 for each site that has a link, and else 0.
+        """
+        now, target, fits = origins.now, fitted.target, fitted.fits
+        base, shift = target.base, target.ahead["shift"]
 
-        own = base, base + fits["own"], base + fits["drifting"], *sampled.naive
-        alone = self._alone.mix(first, bounded(own), labels, floors)
-        linked = [base + fits["shared"], base + fits["corrected"]]
-        if private is not None:
-            linked = [private - ahead["shift"]]
-        reach = T["reach"] * sampled.scales * np.sqrt(1.0 + fits["leverage"])
-        tamed = [alone + _tamed(each - alone, reach) for each in linked]
-        if self._beside and heard is not None:
-            rows = np.concatenate(
-                [sampled.rows, heard * (T["nb"] * now["deviation"][..., None])], axis=2
-            )
-            samples, scales = self._beside.label(first, rows, sampled.labels)
-            beside = self._beside.fit(samples, rows, scales, models[..., :0].copy())
-            tamed += [base + beside["own"], base + beside["drifting"]]
-        mixed = self._linked.mix(first, [alone, *bounded(tamed)], labels, floors)
+        def mix(stack: Stack, *forecasts: Floats) -> Floats:
+            return stack.mix(origins.first, self._bounded(forecasts, now, shift), fitted.verdicts)
+
+        alone = mix(self._alone, base, base + fits.own, base + fits.drifting)
+        # What came over the links may be a lie, or learned in another regime. So it may move the
+        # forecast by a few recent errors, and by less where the series is nearly a straight line.
+        reach = target.error * now["error_lately"] / now["error"] * np.sqrt(1.0 + fits.leverage)
+        reach = REACH * reach / (1.0 + (self.h * now["drift"] / (STRAIGHT * reach)) ** 2)
+        furthest = FURTHEST_JUDGED * target.error * np.sqrt(1.0 + fits.leverage)
+        mixed = mix(self._linked, alone, *(_near(each, alone, furthest) for each in linked))
+        mixed = _near(mixed, alone, reach * connected)
+        if heard is not None:
+            rows = np.concatenate([fitted.rows, heard * now["deviation"][..., None]], axis=2)
+            beside = self._beside.fit(origins.first, rows, fitted.labels)
+            told = mix(self._heard, mixed, base + beside.own, base + beside.drifting)
+            mixed = np.where(connected, told, mixed)
 
         shared = np.where(np.isnan(linked[0]), now["value"], linked[0])
-        forecast, alone, shared = (
-            np.clip(x + ahead["shift"], low, high) for x in (mixed, alone, shared)
-        )
-        quantiles = self._spread.quantiles(
-            first, forecast, readings, now, T["size"] * sampled.target.error
-        )
-        made = forecast, *np.clip(np.moveaxis(quantiles, 2, 0), low, high)
-        return dict(zip(self._outline.columns, made, strict=True)) | {
-            "alone": alone,
-            "shared": shared,
-        }
+        forecast, alone, shared = self._bounded([x + shift for x in (mixed, alone, shared)], now, 0)
+        quantiles = self._spread.quantiles(origins.first, forecast, readings, now, target.error)
+        made = forecast, *self._bounded(list(np.moveaxis(quantiles, 2, 0)), now, 0.0)
+        said = dict(zip(self._outline.columns, made, strict=True))
+        return said | {"alone": alone, "shared": shared}
 
     def snapshot(self) -> Arrays:
-        arrays = {"due": self._due.kept, "said": self.said.kept}
-        parts = {"own": self._own, "beside": self._beside, "spread": self._spread}
-        for name, part in (parts | {"alone": self._alone, "linked": self._linked}).items():
-            arrays |= prefixed(name, part.snapshot() if part else {})
+        parts: dict[str, Stack | Regression | Spread] = {"rules": self._rules, "own": self._own}
+        parts |= {"alone": self._alone, "linked": self._linked, "spread": self._spread}
+        if self._outline.share_readings:
+            parts |= {"beside": self._beside, "heard": self._heard}
+        arrays = {name: ring.kept for name, ring in self._due.items()}
+        for name, part in parts.items():
+            arrays |= prefixed(name, part.snapshot())
         return arrays
 
 
-def _tamed(distance: Floats, reach: Floats) -> Floats:
-    """As it is within the reach, and fading to nothing at twice that. So a lie does little harm."""
-    return np.nan_to_num(
-        distance * np.clip(2.0 - abs(distance) / reach, 0.0, 1.0), posinf=0, neginf=0
-    )
+def _near(forecast: Floats, trusted: Floats, reach: Floats) -> Floats:
+    """Within the reach of the trusted one. Where either is no number, it is the trusted one."""
+    distance = np.minimum(np.maximum(forecast - trusted, -reach), reach)
+    return trusted + np.where(np.isnan(distance), 0.0, distance)

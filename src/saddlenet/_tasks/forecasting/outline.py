@@ -14,7 +14,7 @@ from saddlenet._data.screen import Bounds, bounds_of
 from saddlenet._engine.program import Program, build_program
 from saddlenet._networks import Network
 from saddlenet._tasks.forecasting.calendar import CYCLES, require_region, steps_in
-from saddlenet._tasks.forecasting.features import features_for
+from saddlenet._tasks.forecasting.features import Picks, features_for
 
 DEFAULT_ALGORITHM = "adaptive-saddle-point:news=0.02"  # the silence costs under 1% in error
 FURTHEST = 100_000  # steps, for a horizon, a season or a lag
@@ -27,20 +27,12 @@ Listed = str | float | Iterable[str | float]
 
 
 @dataclass(frozen=True)
-class Outline:
-    """Horizons, seasons and lags count steps. Lag 1 is the reading at the forecast's origin."""
+class Outline(Picks):
+    """What the features follow from, and what is issued and scored."""
 
-    ahead: tuple[int, ...]
-    seasons: tuple[int, ...] = ()
-    lags: tuple[int, ...] = (1, 2, 3)
-    calendar: tuple[str, ...] = ()
     interval: float = 0.9
-    features: tuple[str, ...] = ()
-    known: tuple[str, ...] = ()
     share_readings: bool = False
-    step_seconds: float | None = None  # None where times are plain numbers
     quantiles: tuple[float, ...] = ()
-    holidays: str = ""  # a country, or one with a subdivision as in DE-BY
     valid: tuple[ValidRange, ...] = ()  # at all sites. The target's have no column's name
     score_from: int = 0  # the first step whose reading is scored
 
@@ -105,13 +97,13 @@ class Outline:
             seasons,
             tuple(sorted({1, *as_steps("--lags", cls.lags if lags is None else lags, 1)})),
             tuple(dict.fromkeys(name.lower() for name in _items(calendar))),
-            interval,
             tuple(features),
             tuple(known),
-            bool(share_readings),
-            step_seconds,
-            _as_levels(() if quantiles is None else quantiles),
             (holidays or "").strip().upper(),
+            step_seconds,
+            interval,
+            bool(share_readings),
+            _as_levels(() if quantiles is None else quantiles),
             _ranges_of(schema) if schema else (),
             score_from,
         )

@@ -103,7 +103,8 @@ class Scores:
     @np.errstate(all="ignore")
     def rmse(self, method: str) -> Floats:
         """(sites, horizons)."""
-        return np.sqrt(self._sums["squared"][..., METHODS.index(method)] / self._sums["forecasts"])
+        squared: Floats = self._sums["squared"][..., METHODS.index(method)]
+        return np.sqrt(squared / self.forecasts)
 
     @np.errstate(all="ignore")
     def summary(self, site: int | None = None) -> Summary:

@@ -16,12 +16,14 @@ from saddlenet._engine.threads import side_by_side
 from saddlenet._kernels.compiler.cache import compiled
 from saddlenet._tasks.forecasting import shocks, smoothers
 from saddlenet._tasks.forecasting.smoothers import BANK, BLEND, KINDS
-from saddlenet._tasks.forecasting.state import Record, Records, numbers_of, record
+from saddlenet._tasks.forecasting.state import Record, Records, arrays_of, numbers_of, ramp, record
 
 LONGEST_MEMORY = 20_000.0  # readings in a running mean
 ROUNDING = 1e-6  # of a series' deviation: a smaller error counts as none
 LATELY = 0.15  # the latest error's share of a recent mean
 LONG_GAP = 10.0  # steps, after which trends fade
+WINDOWS = np.array([3, 5, 8, 12, 18, 26, 38, 56])  # steps, for the drift
+TRAIL = 64
 
 FIGURES = record(
     *("count", "age", "stale", "first", "read"),  # `read` is the latest real reading
@@ -29,18 +31,29 @@ FIGURES = record(
     *("mean", "variance", "window", "lowest"),  # `window` sums a season, counted from `first`
     *("error", "square", "error_lately", "square_lately"),  # means of the one-step errors
     *("least", "zeros", "fractions", "plain_error", "relative_error", "log_level"),  # for `_floor`
+    trail=TRAIL,  # a ring of the latest values without their season
 )
 LINE = record("age", "value", "spread", "product")  # a least-squares line, by its fading moments
 
 # By round and site, and NaN before a site's first reading. All but `read` are without shocks.
 NOW = record(
     *("label", "value"),  # the reading, NaN in a gap; and the same with a gap filled
-    *("read", "offset", "doubt", "floor", "age", "stale"),  # `doubt` is the size of a new shock
-    *("change", "level", "residual", "mean", "deviation", "long_slope", "short_slope", "gain"),
+    *("read", "doubt", "floor", "age", "stale"),  # `doubt` is the size of a new shock
+    *(
+        "change",
+        "level",
+        "residual",
+        "mean",
+        "deviation",
+        "long_slope",
+        "short_slope",
+        "drift",
+        "gain",
+    ),
     *("error", "error_lately"),
 )
-# By horizon too. `base` is level + trend + seasonal, and `shift` puts the shocks back.
-AHEAD = record("base", "trend", "seasonal", "flat", "phase_mean", "shift")
+# By horizon too. `smoothed` is level + trend + seasonal, and `shift` puts the shocks back.
+AHEAD = record("smoothed", "trend", "seasonal", "phase_mean", "shift")
 
 
 class Summary(NamedTuple):
@@ -69,7 +82,9 @@ class Series:
         self._damped = np.array([smoothers.damped_steps(h) for h in ahead])
         phases = seasons[0] if seasons else 1
         self._state = SeriesState(
-            *(np.zeros(sites, kind) for kind in (FIGURES, BANK, shocks.SHOCKS)),
+            np.zeros(sites, FIGURES),
+            np.zeros(sites, BANK),
+            np.zeros(sites, shocks.SHOCKS),
             np.zeros((sites, 2), LINE),
             np.zeros((sites, phases, KINDS)),
             np.zeros((sites, phases, 2)),
@@ -92,14 +107,13 @@ class Series:
         spans = list(pairwise(np.linspace(0, shape[1], threads + 1).astype(int).tolist()))
 
         def follow(span: tuple[int, int]) -> None:
-            compiled(_follow)(self._state, *given, np.zeros(2, BLEND), *span, out)
+            compiled(_follow)(self._state, *given, np.zeros(1, BLEND), *span, out)
 
         side_by_side(follow, spans, threads)
         return out
 
     def snapshot(self) -> Arrays:
-        named = self._state._asdict()
-        return {name: numbers_of(a) if a.dtype.names else a for name, a in named.items()}
+        return arrays_of(self._state._asdict())
 
 
 def _follow(
@@ -114,7 +128,7 @@ def _follow(
     stop: int,
     out: Summary,
 ) -> None:
-    sharp, flat, phases = blends[0], blends[1], state.indices.shape[1]
+    blend, phases = blends[0], state.indices.shape[1]
     for site in range(start, stop):
         figures, bank, shock = state.figures[site], state.banks[site], state.shocks[site]
         indices, spikes, lines = state.indices[site], state.spikes[site], state.lines[site]
@@ -159,32 +173,31 @@ def _follow(
                 state.season_means[site, s] = out.season_means[r, site, s] = mean
 
             deviation = math.sqrt(figures["variance"])
-            smoothers.blend(bank, kinds, value, ROUNDING * deviation, sharp, flat)
-            level, _, seasonal = smoothers.outlook(sharp, kinds, value, indices[phase], 0, 0.0)
+            smoothers.blend(bank, kinds, value, ROUNDING * deviation, blend)
+            level, _, seasonal = smoothers.outlook(blend, kinds, value, indices[phase], 0, 0.0)
             now["value"], now["level"], now["residual"] = value, level, value - level - seasonal
             now["change"], figures["value"] = value - figures["value"] if age else 0.0, value
             now["long_slope"] = _slope(lines[0], age, value - seasonal, LONGEST_MEMORY)
             now["short_slope"] = _slope(lines[1], age, value - seasonal, max(1.5 * phases, 6.0))
-            now["read"], now["offset"] = figures["read"], shock["offset"]
+            now["read"] = figures["read"]
             now["doubt"], now["floor"] = abs(shock["run"][0]), _floor(figures)
             now["age"], now["stale"] = age, figures["stale"]
             now["mean"], now["deviation"] = figures["mean"], deviation
             now["error"] = figures["error"] + ROUNDING * deviation
             now["error_lately"] = figures["error_lately"] + ROUNDING * deviation
+            now["drift"] = _drift(figures, age, value - seasonal, now["error_lately"])
             now["gain"] = 0.0
             for kind in range(kinds):
-                now["gain"] += sharp["gain"][kind]
+                now["gain"] += blend["gain"][kind]
             index = indices[(age + 1) % phases]
-            _, trend, seasonal = smoothers.outlook(sharp, kinds, value, index, 1, smoothers.DAMPING)
+            _, trend, seasonal = smoothers.outlook(blend, kinds, value, index, 1, smoothers.DAMPING)
             figures["expected"] = level + trend + seasonal
             for k, h in enumerate(ahead):
                 then, coming = out.ahead[k, r, site], (age + h) % phases
                 index = indices[coming]
-                _, trend, seasonal = smoothers.outlook(sharp, kinds, value, index, h, damped[k])
-                then["base"] = level + trend + seasonal
+                _, trend, seasonal = smoothers.outlook(blend, kinds, value, index, h, damped[k])
+                then["smoothed"] = level + trend + seasonal
                 then["trend"], then["seasonal"] = trend, seasonal
-                other, trend, seasonal = smoothers.outlook(flat, kinds, value, index, h, damped[k])
-                then["flat"] = other + trend + seasonal
                 then["phase_mean"] = phase_means[coming] if coming <= age else figures["mean"]
                 then["shift"] = shocks.shift(shock, spikes, age + h)
 
@@ -254,6 +267,21 @@ def _follow_season(
     average, centre = figures["first"] + (figures["window"] + ends) / phases, age - phases // 2
     reading, seen = window[centre % (phases + 1)], centre // phases + 1
     smoothers.move_index(indices[centre % phases], reading, average, seen, positive and average > 0)
+
+
+def _drift(figures: Record, age: int, value: float, error: float) -> float:
+    """The mean change over the longest window that agrees with the shorter ones (Lepski's rule)."""
+    figures["trail"][age % TRAIL] = value
+    drift, span, accepted = 0.0, 0, 1.0
+    for window in WINDOWS:
+        steps = min(window, age)
+        if steps > span and error > 0.0:
+            longer = (value - figures["trail"][(age - steps) % TRAIL]) / steps
+            if span:
+                noise = error * math.sqrt(1.0 / span - 1.0 / steps)
+                accepted *= ramp(abs(longer - drift) / noise, 4.0, 2.0)
+            drift, span = drift + accepted * (longer - drift), steps
+    return drift
 
 
 def _slope(line: Record, age: int, value: float, memory: float) -> float:

@@ -16,7 +16,7 @@ DAMPING = 0.9
 LEVEL_GAINS = (0.04, 0.12, 0.3, 0.6, 0.95)
 GAINS = np.array(  # the level's gain, the slope's share of that, and the slope's damping
     [
-        *((gain, 0.0, 0.0) for gain in (*LEVEL_GAINS, 1.0)),
+        *((gain, 0.0, 0.0) for gain in (0.01, *LEVEL_GAINS)),
         *((gain, 0.15, DAMPING) for gain in LEVEL_GAINS),
         *((0.1, 0.05, 1.0), (0.3, 0.05, 1.0), (0.6, 0.05, 1.0), (0.95, 0.1, 1.0), (1.0, 0.5, 1.0)),
     ]
@@ -24,18 +24,23 @@ GAINS = np.array(  # the level's gain, the slope's share of that, and the slope'
 LEVEL_GAIN, SLOPE_GAIN, DAMPINGS = (np.ascontiguousarray(column) for column in GAINS.T)
 ROW = len(GAINS)
 DAMPED, UNDAMPED = 1.0 * (DAMPINGS == DAMPING), 1.0 * (DAMPINGS == 1.0)
-PRIOR = 1.0 - 0.7 * UNDAMPED
+PRIOR = 1.0 - 0.8 * UNDAMPED
 # The kinds of season, each with a row of smoothers. The first has none.
 MULTIPLIES = np.array([False, False, False, True, True])
 INDEX_GAIN = np.array([0.0, 0.0, 0.3, 0.0, 0.3])  # at least, and else 1/seasons seen
-KIND_PRIOR = np.array([2.0, 1.0, 1.0, 1.0, 1.0])
+KIND_PRIOR = np.array([3.0, 1.0, 1.0, 1.0, 1.0])
 KINDS = len(MULTIPLIES)
 LEAST_INDEX = 0.02  # of a multiplicative season
-SHARPNESS = 0.5  # of the blend: a smoother's weight falls as its loss to the power of this × steps
-FLATNESS = 0.2  # the flat blend's sharpness, over that
-FLATTEST = 4.0  # and its largest power
+# A smoother's weight falls as its loss, to the power of this times the steps that the loss spans.
+# A few large errors make up much of a long record, so it counts for at most so many steps.
+SHARPNESS, SHARPEST = 1.0, 13.0
 
-BANK = record("steps", level=KINDS * ROW, slope=KINDS * ROW, loss=KINDS * ROW)
+# A first season's errors are the same for all kinds, and would drown the next few, which tell
+# whether there is a season. So `trials` and `trial_loss` count each kind's from then on as well.
+BANK = record(
+    "steps", "trials", level=KINDS * ROW, slope=KINDS * ROW, loss=KINDS * ROW, trial_loss=KINDS
+)
+TRIALS = 6.0  # that count, at most
 # Weighted sums over each kind's smoothers. The level is counted from the latest reading.
 BLEND = record(weight=KINDS, level=KINDS, damped=KINDS, undamped=KINDS, gain=KINDS)
 
@@ -53,11 +58,12 @@ def smooth(bank: Record, index: Floats, kinds: int, y: float, count: float, memo
     keep = 1.0 - 1.0 / memory
     bank["steps"] = keep * bank["steps"] + 1.0
     mean_gain, line_gain = 1.0 / count, (4.0 * count - 2.0) / (count * (count + 1.0))
-    slope_gain = 6.0 / ((count + 2.0) * (count + 1.0))
+    slope_gain = 6.0 / (count * (count + 1.0))
     level, slope, loss = bank["level"], bank["slope"], bank["loss"]
     for kind in range(kinds):
         plain = y / index[kind] if MULTIPLIES[kind] else y - index[kind]
         size = index[kind] if MULTIPLIES[kind] else 1.0
+        total = 0.0
         for j in range(ROW):
             k = kind * ROW + j
             step = DAMPINGS[j] * slope[k]
@@ -66,6 +72,9 @@ def smooth(bank: Record, index: Floats, kinds: int, y: float, count: float, memo
             level[k] += step + gain * error
             slope[k] = step + max(LEVEL_GAIN[j] * SLOPE_GAIN[j], UNDAMPED[j] * slope_gain) * error
             loss[k] = keep * loss[k] + abs(size * error)
+            total += abs(size * error)
+        bank["trial_loss"][kind] = keep * bank["trial_loss"][kind] + total * (kinds > 1) / ROW
+    bank["trials"] = min(bank["trials"] + (kinds > 1), TRIALS)
 
 
 def coast(bank: Record, fade: float) -> None:
@@ -112,23 +121,18 @@ def move_index(index: Floats, reading: float, average: float, seen: int, positiv
 
 
 @any_order
-def blend(
-    bank: Record, kinds: int, latest: float, floor: float, sharp: Record, flat: Record
-) -> None:
-    """Weigh the smoothers twice. Losses below `floor` for each step count as equal."""
-    loss, least = bank["loss"], bank["loss"][0]
+def blend(bank: Record, kinds: int, latest: float, floor: float, out: Record) -> None:
+    """Weigh the smoothers. Losses below `floor` for each step count as equal."""
+    least = bank["loss"][0]
     for k in range(kinds * ROW):
-        least = min(least, loss[k])
-    unit = 1.0 / (least + floor * bank["steps"] + 1e-300)
-    power = SHARPNESS * bank["steps"]
-    _weigh(bank, kinds, latest, least, unit * power, sharp)
-    _weigh(bank, kinds, latest, least, unit * min(FLATNESS * power, FLATTEST), flat)
-
-
-@any_order
-def _weigh(bank: Record, kinds: int, latest: float, least: float, rate: float, out: Record) -> None:
+        least = min(least, bank["loss"][k])
+    power = SHARPNESS * bank["steps"] / (1.0 + bank["steps"] / SHARPEST)
+    rate = power / (least + floor * bank["steps"] + 1e-300)
     total = 0.0
     for kind in range(kinds):
+        slack = floor + 0.3 * least / (bank["steps"] + 1.0) + 1e-300
+        odds = (bank["trial_loss"][0] + slack) / (bank["trial_loss"][kind] + slack)
+        prior = KIND_PRIOR[kind] * min(max(odds, 1e-3), 1e3) ** int(bank["trials"])
         weights = levels = damped = undamped = gains = 0.0
         for j in range(ROW):
             k = kind * ROW + j
@@ -136,7 +140,7 @@ def _weigh(bank: Record, kinds: int, latest: float, least: float, rate: float, o
             weight = 1.0 / (1.0 + 0.125 * min(rate * (bank["loss"][k] - least), 1e9))
             weight *= weight
             weight *= weight
-            weight *= weight * PRIOR[j] * KIND_PRIOR[kind]
+            weight *= weight * PRIOR[j] * prior
             weights += weight
             levels += weight * (bank["level"][k] - latest)
             damped += weight * DAMPED[j] * bank["slope"][k]

@@ -5,100 +5,101 @@ With E the fading sum of the outer products of the forecasts' errors, a mix mini
     wᵀEw + c σ² Σ w²/w⁰
 
 The w⁰ are the first weights over a power of E's diagonal, so a forecast that is far the best soon
-leads. Each label moves the mix toward or away from each forecast in turn, by exact line search. No
-step picks a winner, so the weights are continuous in the readings.
+leads. Errors are counted in their recent size, so that a stormy spell does not decide the calm
+after it. Each label moves the mix toward or away from each forecast in turn, by exact line search.
+No step picks a winner, so the weights are continuous in the readings.
 """
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from saddlenet._base.storage import Arrays
 from saddlenet._base.types import Floats
 from saddlenet._kernels.compiler.cache import compiled
-from saddlenet._tasks.forecasting.series import LONGEST_MEMORY
-from saddlenet._tasks.forecasting.state import Records, numbers_of, record
+from saddlenet._tasks.forecasting.series import LONGEST_MEMORY, ROUNDING
 
-K = np.array([2.0, 2.0, 0.5, 0.1, 2.0])  # fading, patience, -, lately, heed
-RECORD = record("labels", "mass", "slowly", "lately")  # the last two are the mix's squared errors
+FADING = 2.0  # label n counts as n to this power
+LATELY = 0.3  # the latest error's share of the recent size
+
+
+class Verdicts(NamedTuple):
+    """By round and site, for the forecasts that fall due."""
+
+    labels: Floats  # NaN where there is none
+    units: Floats  # the least size in which their errors are counted
+
+
+class StackState(NamedTuple):
+    counts: Floats
+    lately: Floats  # the size of the mix's errors
+    weights: Floats  # (sites, forecasts)
+    products: Floats
+    waiting: Floats  # (sites, h, forecasts): a ring
 
 
 class Stack:
-    def __init__(
-        self, sites: int, h: int, priors: Sequence[float], caution: float, even: float
-    ) -> None:
-        self._priors, self._caution, self._even = np.array(priors) / sum(priors), caution, even
-        self._records, self._weights = np.zeros(sites, RECORD), np.tile(self._priors, (sites, 1))
-        self._products = np.zeros((sites, len(priors), len(priors)))
-        self._waiting = np.full((sites, h, len(priors)), np.nan)
+    def __init__(self, sites: int, h: int, priors: Sequence[float], caution: float) -> None:
+        """`caution` is c: about how many labels the first weights are worth."""
+        self._priors, self._caution, n = np.array(priors) / sum(priors), caution, len(priors)
+        self._state = StackState(
+            np.zeros(sites),
+            np.zeros(sites),
+            np.tile(self._priors, (sites, 1)),
+            np.zeros((sites, n, n)),
+            np.full((sites, h, n), np.nan),
+        )
 
-    def mix(
-        self, first: int, forecasts: Sequence[Floats], labels: Floats, floors: Floats
-    ) -> Floats:
-        """All are (rounds, sites). The labels are for the forecasts of h rounds before.
-
-        Errors below the `floors` count as none. A mix of equal forecasts is exactly that.
-        """
-        out = np.empty(labels.shape)
-        state = self._records, self._weights, self._products, self._waiting
-        given = np.stack(forecasts, axis=2), labels, floors
-        compiled(_mix)(*state, self._priors, self._caution, self._even, first, *given, out, K)
+    def mix(self, first: int, forecasts: Sequence[Floats], verdicts: Verdicts) -> Floats:
+        """Each is (rounds, sites). A mix of equal forecasts is exactly that."""
+        out, given = np.empty(verdicts.labels.shape), np.stack(forecasts, axis=2)
+        compiled(_mix)(self._state, self._priors, self._caution, first, given, verdicts, out)
         return out
 
     def snapshot(self) -> Arrays:
-        kept = {"records": numbers_of(self._records), "weights": self._weights}
-        return kept | {"products": self._products, "waiting": self._waiting}
+        return self._state._asdict()
 
 
 def _mix(
-    records: Records,
-    all_weights: Floats,
-    all_products: Floats,
-    waiting: Floats,
+    state: StackState,
     priors: Floats,
     caution: float,
-    even: float,
     first: int,
     forecasts: Floats,
-    labels: Floats,
-    floors: Floats,
+    verdicts: Verdicts,
     out: Floats,
-    K: Floats,
 ) -> None:
+    counts, lately, waiting = state.counts, state.lately, state.waiting
     sites, h, count = waiting.shape
     errors, pulls, slopes = np.empty(count), np.empty(count), np.empty(count)
     for site in range(sites):
-        past, weights, products = records[site], all_weights[site], all_products[site]
-        for r in range(len(labels)):
-            slot, error = (first + r) % h, 0.0
+        weights, products = state.weights[site], state.products[site]
+        for r in range(len(out)):
+            slot, error, least = (first + r) % h, 0.0, verdicts.units[r, site]
             for j in range(count):
-                errors[j] = waiting[site, slot, j] - labels[r, site]
+                errors[j] = waiting[site, slot, j] - verdicts.labels[r, site]
                 error += weights[j] * errors[j]
                 waiting[site, slot, j] = forecasts[r, site, j]
-            if not math.isnan(error) and floors[r, site] > 0.0:
-                past["labels"] += 1.0
-                n = past["labels"]
-                keep = 1.0 - max(K[0] / (n + K[0]), 1.0 / LONGEST_MEMORY)
-                past["mass"] = keep * past["mass"] + 1.0
-                square = error * error + floors[r, site] ** 2
-                past["slowly"] += (square - past["slowly"]) / past["mass"]
-                past["lately"] += max(1.0 / n, K[3]) * (square - past["lately"])
-                # Calm and stormy spells count more evenly than their squared errors would.
-                unit = 1.0 / (past["lately"] ** even * past["slowly"] ** (1.0 - even))
-                lowest = math.inf
+            if least > 0.0 and not math.isnan(error):
+                unit = 1.0 / (least**2 + lately[site] ** 2 + 0.03 * error**2)
+                lately[site] += LATELY * (abs(error) - lately[site])
+                counts[site] = n = min(counts[site] + 1.0, LONGEST_MEMORY)
+                keep, lowest = n / (n + FADING), math.inf
                 for j in range(count):
                     for k in range(count):
                         products[j, k] = keep * products[j, k] + unit * errors[j] * errors[k]
-                    products[j, j] += unit * floors[r, site] ** 2
+                    products[j, j] += ROUNDING
                     lowest = min(lowest, products[j, j])
-                heed, total = min(n / (K[1] * h), 1.0), 0.0
+                heed, total = min(n / caution, 1.0), 0.0
                 for j in range(count):
-                    standing = 1.0 / (1.0 + heed * (products[j, j] / lowest - 1.0))
-                    pulls[j] = priors[j] * standing ** K[4] + 1e-12
+                    standing = lowest / (lowest + heed * (products[j, j] - lowest))
+                    pulls[j] = priors[j] * standing * standing * standing + 1e-15
                     total += pulls[j]
+                pull = caution * total * lowest * (FADING + 1.0) / (n + FADING)
                 for j in range(count):
-                    pulls[j] = caution * total * lowest / (past["mass"] * pulls[j])
+                    pulls[j] = pull / pulls[j]
                 _descend(weights, products, pulls, slopes)
             mixed = 0.0
             for j in range(1, count):

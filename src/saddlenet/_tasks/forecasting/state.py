@@ -3,11 +3,13 @@
 Each has a row for each site, so a snapshot is a set of views that any runtime can split or restore.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from saddlenet._base.storage import Arrays
 from saddlenet._base.types import Floats, Ints
 
 Record = np.void
@@ -23,6 +25,11 @@ def record(*numbers: str, **vectors: int) -> np.dtype[np.void]:
 def numbers_of(records: Records) -> Floats:
     """A view as plain numbers, along one more axis."""
     return records[..., None].view(np.float64)
+
+
+def arrays_of(state: Mapping[str, NDArray[Any]]) -> Arrays:
+    """For a snapshot: the same arrays, with records viewed as plain numbers."""
+    return {name: numbers_of(each) if each.dtype.names else each for name, each in state.items()}
 
 
 class Ring:

@@ -25,23 +25,27 @@ from saddlenet._streams.chunk import Chunk
 from saddlenet._tasks.base import Batch, Channel, Played, Task
 from saddlenet._tasks.forecasting import neighbours
 from saddlenet._tasks.forecasting.calendar import DAY
-from saddlenet._tasks.forecasting.features import Holidays, Origins, T, features_for, whole_seasons
-from saddlenet._tasks.forecasting.horizon import DRIFT_STEPS, Horizon, Sampled
+from saddlenet._tasks.forecasting.features import Holidays, Origins, features_for, whole_seasons
+from saddlenet._tasks.forecasting.horizon import Fitted, Horizon
 from saddlenet._tasks.forecasting.outline import Outline
 from saddlenet._tasks.forecasting.private_samples import PrivateSamples
-from saddlenet._tasks.forecasting.regression import with_prior
+from saddlenet._tasks.forecasting.regression import RIDGE, with_prior
 from saddlenet._tasks.forecasting.scores import Scores, issued_width, said_names
 from saddlenet._tasks.forecasting.series import Series
 from saddlenet._tasks.forecasting.state import Ring
 
 LEAST_SHARE = 2000  # forecasts in a batch, for threads to be worth starting
+SHARED_RIDGE = 5.0  # samples in all, times h and the season: the finer the steps, the more alike
+# Against 0.5 for `alone`, the first weights of a large network's model and of a site's correction
+# of it. A private model has to earn its place.
+SHARED, PRIVATE = (3.0, 0.8), (0.05,)
 
 
 @dataclasses.dataclass(frozen=True)
 class ForecastBatch(Batch):
     readings: Floats  # (rounds, sites), screened
     origins: Origins
-    horizons: Sequence[Sampled]
+    horizons: Sequence[Fitted]
 
 
 class Forecasting(Task[ForecastBatch]):
@@ -57,22 +61,31 @@ class Forecasting(Task[ForecastBatch]):
         private: PrivateSamples | None = None,
         threads: int = 1,
         beyond: float = BEYOND,
+        network_size: int = 1,
+        degrees: Sequence[int] = (),
     ) -> None:
-        """`program` is each horizon's, `relay` carries readings, and `beyond` is the screen's."""
+        """`program` is each horizon's, `relay` carries readings, and `beyond` is the screen's.
+
+        `degrees` are these sites'. One with no links forecasts as `alone` does.
+        """
         self._outline, self._clock, self._threads = outline, clock, threads
         self._features, self._private = features_for(outline), private
-        self._season, ahead = min(outline.seasons, default=1), outline.ahead
+        self._season, ahead = outline.season, outline.ahead
         self._require_memory(sites)
         columns = 1 + len(outline.features) + len(outline.known)
         self._screen = Screen(sites, columns, outline.bounds, beyond)
         self.scores, self.readings_taken = Scores.blank(outline, sites), np.zeros((sites, columns))
         self._series = Series(sites, ahead, outline.seasons)
-        self._values = Ring(sites, max(whole_seasons(max(ahead), self._season), DRIFT_STEPS))
+        self._values = Ring(sites, whole_seasons(max(ahead), self._season))
         self._read = Ring(sites, self._season, 2)  # each reading, and the latest at its step
         self._kept = {type(each).__name__.lower(): each.start(sites) for each in self._features}
-        self._horizons = [Horizon(outline, sites, h, bool(private)) for h in ahead]
+        self._connected = np.array(degrees or [1] * sites).clip(max=1).astype(float)
+        links = PRIVATE if private else np.multiply(SHARED, network_size / (network_size + 8.0))
+        self._horizons = [Horizon(outline, sites, h, tuple(links)) for h in ahead]
         self._latest = np.full((sites, len(ahead), len(outline.columns)), np.nan)
         self._begun = np.zeros(sites, np.bool_)
+        self._ridge = min(SHARED_RIDGE * max(self._season, 4) / network_size, RIDGE)
+        self._said = [Ring(sites, h, len(said_names(outline))) for h in ahead]
         programs = private.programs(program) if private else [program] * len(ahead)
         each = zip(ahead, programs, intakes or [Intake()] * len(ahead), strict=True)
         self.channels = [
@@ -112,7 +125,7 @@ class Forecasting(Task[ForecastBatch]):
             feature.take(origins)
 
         @np.errstate(all="ignore")
-        def observe(k: int) -> Sampled:
+        def observe(k: int) -> Fitted:
             given = summary.ahead[k], coming[:, :, k], self._features, self._values
             return self._horizons[k].observe(origins, *given)
 
@@ -124,16 +137,17 @@ class Forecasting(Task[ForecastBatch]):
         samples = [*self._shared_samples(rows, horizons), *told]
         return ForecastBatch(rows, samples, readings, origins, horizons)
 
-    def _shared_samples(self, rows: Chunk, horizons: Sequence[Sampled]) -> list[Chunk]:
+    def _shared_samples(self, rows: Chunk, horizons: Sequence[Fitted]) -> list[Chunk]:
         if self._private:  # the screen's verdicts depend on the past, so it must not choose these
             readings = without_codes(rows.targets[:, None], self._outline.bounds[:1])
             return self._private.take(rows.first, readings.reshape(rows.rounds, rows.agents))
-        chunks, begun, self._begun[:] = [], self._begun.any(), True
-        for each in horizons:
-            shared = np.ascontiguousarray(each.samples.features[:, : self._outline.dimension])
-            chunk = dataclasses.replace(each.samples, features=shared)
-            chunks.append(chunk if begun else with_prior(chunk, T["shared_ridge"] * each.target.h))
-        return chunks
+        chunks = [each.fits.samples(rows.first, self._outline.dimension) for each in horizons]
+        if self._begun.any():
+            return chunks
+        self._begun[:] = True
+        return [
+            with_prior(c, self._ridge * h) for c, h in zip(chunks, self._outline.ahead, strict=True)
+        ]
 
     def issue(self, batch: ForecastBatch, played: Sequence[Played]) -> Floats:
         """(rows, horizons, numbers), which `Issued.of` names."""
@@ -146,17 +160,19 @@ class Forecasting(Task[ForecastBatch]):
 
         @np.errstate(all="ignore")
         def issue(k: int) -> None:
-            horizon, models, private = self._horizons[k], _after(played[k]), None
+            horizon, fitted, models = self._horizons[k], batch.horizons[k], _after(played[k])
             if self._private:
-                models, private = models[..., :0].copy(), self._private.predict(k, models)
-            said = horizon.issue(batch.origins, batch.horizons[k], readings, models, private, heard)
+                linked = [self._private.predict(k, models) - fitted.target.ahead["shift"]]
+            else:
+                linked = horizon.from_model(fitted, models)
+            said = horizon.issue(batch.origins, fitted, readings, linked, heard, self._connected)
             seasonal = self._read.back(first, read, -horizon.h % self._season)[..., 1]
             said |= {
                 "persistence": latest,
                 "seasonal": np.where(np.isnan(seasonal), latest, seasonal),
             }
             made = np.stack([said[name] for name in said_names(outline)], axis=2)
-            due = horizon.said.delay(first, made)
+            due = self._said[k].delay(first, made)
             self.scores.add(k, first, due, readings, changes)
             made = made[..., : len(outline.columns)]
             np.concatenate([made, due, readings[..., None]], axis=2, out=issued[:, :, k])
@@ -181,6 +197,7 @@ class Forecasting(Task[ForecastBatch]):
     def snapshot(self) -> Arrays:
         arrays = {"taken": self.readings_taken, "totals": self.scores.totals, "begun": self._begun}
         arrays |= {"values": self._values.kept, "read": self._read.kept, "latest": self._latest}
+        arrays |= {f"said{k}": ring.kept for k, ring in enumerate(self._said)}
         parts = self._kept | {"screen": self._screen.snapshot(), "series": self._series.snapshot()}
         parts |= {f"ahead{each.h}": each.snapshot() for each in self._horizons}
         parts |= {"private": self._private.snapshot()} if self._private else {}
