@@ -283,3 +283,24 @@ def test_only_so_many_rows_are_kept_for_corrections(sites, monkeypatch):
     restated = [row("A", t) | {"y": 74} for t in (3, 30)]
     counts = taught(sites, [row("A", t) for t in range(40)], restated).status()["rows"]
     assert (counts["corrections"], counts["skipped"]) == (1, {"too late": 1})
+
+
+@pytest.mark.parametrize("posted", [False, True])
+def test_a_plan_that_is_withdrawn_again_is_no_repeat(sites, posted):
+    promos = np.random.default_rng(0).integers(0, 2, 50).tolist()
+    rows = [row("A", t) | {"promo": k, "y": 100 + 50 * k} for t, k in enumerate(promos)]
+    deploy(sites, rows, f"{LONG} {SMALL} --known promo", "A")
+    said = []
+    for night, promo in enumerate((None, 0, 1, 0)):
+        plan = row("A", 50) | {"promo": promo, "y": None}
+        if not posted:
+            write(sites.sample, [*rows[10 * night :], plan])
+        agent, last = sites.start("A", follow=posted)
+        if posted:
+            sites.wait(lambda: agent._site and agent.status()["rounds"] == 50)  # noqa: B023
+            assert [agent._site.inbox.put([plan]) for _ in "ab"] == [1, 0]
+            sites.wait(lambda: agent.status()["rows"]["read"] == 51 + night)  # noqa: B023
+            agent.stop()
+        assert last.result(120)["rows"]["learned"] == 50
+        said.append(agent.forecast()[0]["forecast"])
+    assert said[1] == said[3] < said[2] - 30

@@ -45,16 +45,21 @@ class Repeats:
     def expect_no_more(self) -> None:
         self._expected = None
 
-    def holds(self, record: Record, reached: int) -> bool:
-        """Whether it was read before. `reached` is the round of this site's latest row."""
+    def holds(self, record: Record, reached: int, restates: bool) -> bool:
+        """Whether it was read before. `reached` is the round of this site's latest row.
+
+        One that `restates` its time is news if another row of that time has come since.
+        """
         if record.round is None or not record.values:
             return False
         values = record.values.values() if self._by_values else ()
         checksum = zlib.crc32(repr((record.instant, *values)).encode())
         if self._expected is not None and (self._expected[checksum] or self._old(record, reached)):
             self._expected -= Counter([checksum])
-            self.count += 1
-            return True
+            since = (each for instant, each in reversed(self._latest) if instant == record.instant)
+            if not restates or next(since, checksum) == checksum:
+                self.count += 1
+                return True
         self._has_all &= len(self._latest) < REMEMBERED
         self._latest.append((record.instant, checksum))
         return False
@@ -79,6 +84,7 @@ class Arrivals:
         self.source = self.posted = RowSource()
         self.on_hold: Callable[[Record], None] = lambda _: None
         self.on_ready: Callable[[Record], None] = lambda _: None
+        self.restates: Callable[[Record], bool] = lambda _: False
         self.repeats = Repeats(stored.get("repeats", {}), by_values)
         self.ready = deque(map(Record.from_json, stored.get("ready", ())))
         self.held = list(map(Record.from_json, stored.get("held", ())))
@@ -103,7 +109,7 @@ class Arrivals:
                 while self.held and self._is_in_sample(self.held[0]):
                     self._accept(self.held.pop(0), round_, confirmed=False)
                 return self.ready[0] if self.ready else None
-            if self.repeats.holds(record, self._pace.own.round):
+            if self.repeats.holds(record, self._pace.own.round, self.restates(record)):
                 if is_milestone(count := self.repeats.count):
                     log.warning("Passed over %s, read before (%d so far).", record.place, count)
             else:

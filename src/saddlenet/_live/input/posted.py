@@ -9,7 +9,7 @@ import hashlib
 import json
 import sqlite3
 from collections import Counter, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +38,7 @@ CREATE TABLE IF NOT EXISTS seen (number INTEGER PRIMARY KEY, fingerprint BLOB UN
 """
 
 Cells = Mapping[str, object]
+IsPlan = Callable[[Cells], bool]
 
 
 class Posted(NamedTuple):
@@ -48,8 +49,12 @@ class Posted(NamedTuple):
 class Inbox:
     """It makes no file before the first batch. One thread may `put` while another takes."""
 
-    def __init__(self, folder: Path, taken: int, timed: bool) -> None:
-        self._path, self._timed = folder / POSTED, timed
+    def __init__(
+        self, folder: Path, taken: int, timed: bool, is_plan: IsPlan = lambda _: False
+    ) -> None:
+        """A plan may go back to an earlier one, so it is old only if its batch was just sent."""
+        self._path, self._timed, self._is_plan = folder / POSTED, timed, is_plan
+        self._last_batch: Sequence[Cells] = ()
         self.taken = self._last = taken
         self.repeated = 0  # rows that were sent again, since the agent's start
         self._saved = self._spent = 0  # `taken` at the last checkpoint, and at the one before
@@ -97,7 +102,7 @@ class Inbox:
                 database.execute(f"DELETE FROM seen WHERE number <= {oldest}")
         except sqlite3.Error as error:
             raise RunError(f"Could not write {POSTED}: {error}.") from None
-        self._last += len(new)
+        self._last, self._last_batch = self._last + len(new), rows
         self.repeated += len(rows) - len(new)
         return len(new)
 
@@ -124,10 +129,10 @@ class Inbox:
                 log.warning(_EQUAL_BATCH)
             return []
         copies: Counter[str] = Counter()  # equal rows of one batch are all learned, as a file's are
-        new = []
+        new, changed = [], rows != self._last_batch
         for row, text in zip(rows, texts, strict=True):
             copies[text] += 1
-            if is_new("row", text, copies[text]):
+            if is_new("row", text, copies[text]) or (changed and self._is_plan(row)):
                 new.append(row)
         return new
 

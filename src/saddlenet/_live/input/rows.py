@@ -155,17 +155,17 @@ class Interpreter:
             return Record(line, " ".join(times), instant, reason=CLOSED)
         values, reason = self._values(cells)
         missing, blind = is_missing(values[self.schema.target.name]), self.schema.public
-        blank = missing and bool(self._outline)
-        if blank and blind:  # only a plan may go without a round
-            empty = self.schema.rules.text(self._target_cell(cells)) is None
-            blank = empty and self.has_known(values)
+        # At a blind site only a plan may go without a round.
+        blank = self.is_plan(cells) if blind else missing and bool(self._outline)
         if self._times.timezone and not (blank if blind else missing):
             self.encoder.note_time(instant)
         return Record(line, " ".join(times), instant, round_, values, reason, is_blank=blank)
 
-    def has_known(self, values: Mapping[str, object]) -> bool:
-        known = self._outline.known if self._outline else ()
-        return not all(is_missing(values[name]) for name in known)
+    def is_plan(self, cells: Mapping[str, object]) -> bool:
+        """Whether it has a known column's value, and no target."""
+        known, text = self._outline.known if self._outline else (), self.schema.rules.text
+        planned = any(text(cell_of(cells, name, needed=False)) for name in known)
+        return planned and text(self._target_cell(cells)) is None
 
     def _target_cell(self, cells: Mapping[str, object]) -> object:
         own = cell_of(cells, self._own_column, needed=False)

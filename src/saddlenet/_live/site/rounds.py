@@ -167,6 +167,7 @@ class Rounds:
         self._paused = False  # its rows missed a round, and are not waited for until one comes
         self._late_rounds: deque[int] = deque(maxlen=3)
         arrivals.on_hold, arrivals.on_ready = self._answer_held, stepper.foresee
+        arrivals.restates = stepper.restates
 
     def step(self, now: float, stop_after: float) -> float:
         """Do what can be done now. Returns the seconds until there may be more, without news."""

@@ -73,6 +73,10 @@ class SeriesStepper(Stepper[Forecasting]):
     def _can_revise(self, step: int) -> bool:
         return self._replay.can_revise(step) and step > self._readings.rhythm.forgotten
 
+    def restates(self, record: Record) -> bool:
+        adds = self.config.aggregate and not record.is_blank
+        return not adds and self._can_revise(record.round or 0)
+
     def foresee(self, record: Record) -> None:
         if record.round and self._can_revise(record.round):
             self._readings.foresee(record, record.round)
@@ -87,7 +91,8 @@ class SeriesStepper(Stepper[Forecasting]):
             record = dataclasses.replace(record, reason=TOO_LATE)
             return self._write_down(record, round_, Taken(None, Call.NONE))
         goes_back = step <= self._replay.last and step < round_
-        is_plan = record.is_blank and self._reader.has_known(record.values)
+        known = (record.values[name] for name in self._outline.known)
+        is_plan = record.is_blank and not all(map(is_missing, known))
         change = self._read(record, step, round_, is_plan)
         if record.is_blank:
             call = Call.WAIT if step == round_ and not is_plan else Call.NONE

@@ -99,6 +99,10 @@ class Stepper(Generic[T]):
     def foresee(self, record: Record) -> None:
         """A row that will be taken in its turn."""
 
+    def restates(self, record: Record) -> bool:
+        """Whether it would replace an earlier row of its time."""
+        return False
+
     def glance(self, record: Record) -> object:
         """The prediction for a row that is held back."""
 
