@@ -57,11 +57,9 @@ def load_table(
         if options.classify and not units and (labels := kinds.target_labels(staging)):
             classes = kinds.choose_classes(labels, options, str(staging.plan.target))
         placement = place_rows(staging, times, classes)
-        warmup = (
-            placement.rounds if whole else warmup_rounds(CleanPager(staging, placement, classes))
-        )
-        pager = CleanPager(staging, placement, classes, warmup)
-        return _encode(pager, warm_up(pager, warmup, units), (), new=True)
+        pager = CleanPager(staging, placement, classes)
+        pager.warmup = placement.rounds if whole else warmup_rounds(pager)
+        return _encode(pager, warm_up(pager, pager.warmup, units), (), new=True)
 
 
 def bare_schema(source: object, options: TableOptions) -> tuple[Schema, frozenset[str]]:

@@ -10,6 +10,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -74,25 +75,37 @@ class Pager:
         self.reasons += [Column(plan.target).absence, OTHER_CLASS] if plan.target else []
         self.reasons += [feature.absence for feature in plan.features]
         self._numbers = {site: agent for agent, site in enumerate(placement.sites)}
+        series = staging.wide.sites if staging.wide else []
+        self._wide_agents = [np.array([self._numbers[site] for site in own]) for own in series]
         self._held = 0  # rows of history. A page is no shorter, or they would be most of the work
 
     def rows(self) -> Iterator[RowPage]:
-        database, plan, wide = self.staging.database, self.plan, self.staging.wide
-        agents = [np.array([self._numbers[s] for s in own]) for own in wide.sites] if wide else []
-        most = self.staging.pairs.most_in_a_row if self.staging.pairs else 0
-        size = PAGE_NUMBERS // (most + len(plan.values) + len(plan.features) // 2 + 6)
-        (count,) = database.row("SELECT count(*) FROM placed")
+        (count,) = self.staging.database.row("SELECT count(*) FROM placed")
         start = 0
         while start < count:
-            lines = max(size, self._held) // max(map(len, agents), default=1)
-            last = min(count - 1, start + lines)
-            (round_,) = database.row(f"SELECT round FROM placed WHERE rowid = {last}")
-            places = database.columns(f"FROM placed WHERE rowid >= {start} AND round <= {round_}")
-            start += len(places["round"])
-            if wide:
-                places = self._spread(places, *wide.spread(places["file"], places["line"], agents))
-            values = {name: places.pop(f"v{i}") for name, i in plan.values.items()}
-            yield RowPage(places, values, self._invalid(values, places["agent"]))
+            page, start = self._page(start) if start else self._first_page
+            yield page
+
+    @cached_property
+    def _first_page(self) -> tuple[RowPage, int]:
+        """It is kept, since the warm-up reads it several times."""
+        return self._page(0)
+
+    def _page(self, start: int) -> tuple[RowPage, int]:
+        """The page from that placed row on, and where the next one starts."""
+        database, plan, wide = self.staging.database, self.plan, self.staging.wide
+        agents = self._wide_agents
+        most = self.staging.pairs.most_in_a_row if self.staging.pairs else 0
+        size = PAGE_NUMBERS // (most + len(plan.values) + len(plan.features) // 2 + 6)
+        last = start + max(size, self._held) // max(map(len, agents), default=1)
+        found = database.row(f"SELECT round FROM placed WHERE rowid = {last}")
+        within = "".join(f" AND round <= {round_}" for round_ in found)
+        places = database.columns(f"FROM placed WHERE rowid >= {start}{within}")
+        stop = start + len(places["round"])
+        if wide:
+            places = self._spread(places, *wide.spread(places["file"], places["line"], agents))
+        values = {name: places.pop(f"v{i}") for name, i in plan.values.items()}
+        return RowPage(places, values, self._invalid(values, places["agent"])), stop
 
     @staticmethod
     def _spread(
@@ -197,6 +210,7 @@ class CleanPager(Pager):
         self._bounds = bounds_of(self.screened, plan.valid)
 
     def rows(self) -> Iterator[RowPage]:
+        self._first_wild = ""
         screen = self._new_screen() if self.screened and not self.staging.blind else None
         begun, start = np.full(len(self.placement.sites), self.placement.rounds), 0
         for page in super().rows():

@@ -70,18 +70,21 @@ class TableLayout:
 
 
 def read_small_table(
-    path: str | os.PathLike[str], options: TableOptions | None = None, from_top: bool = False
+    path: str | os.PathLike[str],
+    options: TableOptions | None = None,
+    from_top: bool = False,
+    blind: bool = False,
 ) -> tuple[list[str], list[list[str]]]:
     """The header and the rows of a table that fits in memory, as unpadded text.
 
     Blank rows are left out, and short ones are filled with empty cells. With `from_top`, no
     header is looked for: the first row stands in its place, whatever it holds. A Parquet file's
-    unnamed index is then its last column.
+    unnamed index is then its last column. `blind` is for private rows, as in `copy_as_text`.
     """
     source, options = TableSource(Path(path)), options or TableOptions()
     with scratch_folder() as folder:
         copy = folder / "copy"
-        copy_as_text(source, options, copy, [PARQUET_INDEX] * from_top)
+        copy_as_text(source, options, copy, [PARQUET_INDEX] * from_top, blind=blind)
         layout = find_layout(source, copy, options)
         require_closed_quotes(copy, layout.delimiter, source.name)
         start = 0 if from_top else max(0, layout.header_row - 1)

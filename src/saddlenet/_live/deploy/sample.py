@@ -217,7 +217,7 @@ def _bare_header(flags: Flags) -> list[str] | None:
     first, *others = map(Path, flags.recipe.files)
     if others or not first.is_file() or first.stat().st_size > _HEADER_BYTES:
         return None
-    header, rows = read_small_table(first, flags.options)
+    header, rows = read_small_table(first, flags.options, blind=True)
     return None if rows else header
 
 
