@@ -18,7 +18,7 @@ from saddlenet._base.errors import InputError, RunError, require_count
 from saddlenet._base.locks import file_locks
 from saddlenet._base.storage import Header
 from saddlenet._live.config import read_config
-from saddlenet._live.input.rows import Record, RowSource
+from saddlenet._live.input.rows import Prediction, Record, RowSource
 from saddlenet._live.keys import import_zmq
 from saddlenet._live.log import log
 from saddlenet._live.site.site import Site
@@ -26,7 +26,6 @@ from saddlenet._live.site.site import Site
 if TYPE_CHECKING:
     from saddlenet._live.serve.server import Endpoint
 
-Prediction = float | str | None  # a number, a class, or none where a feature is missing
 _VIEW_EVERY = 0.05  # seconds by which an answer over HTTP may lag
 _OPEN = (
     "%s is open, not private: its neighbours can work out its rows from its messages. To change "

@@ -23,12 +23,12 @@ from saddlenet._base.errors import InputError, RunError
 from saddlenet._base.limits import require_memory
 from saddlenet._base.storage import Arrays, pack, prefixed, under, unpack
 from saddlenet._base.types import Floats
-from saddlenet._engine.engine import DIVERGENCE
+from saddlenet._engine.engine import DIVERGENCE, Engine
 from saddlenet._engine.faulty_links import CompressedLinks
 from saddlenet._engine.memory import restore_arrays
 from saddlenet._live.config import LOOPBACK, Config, Shared, read_config, write_config
 from saddlenet._live.deploy.sites import require_live, site_configs
-from saddlenet._live.input.rows import Record, Row, RowSource
+from saddlenet._live.input.rows import Prediction, Record, Row, RowSource
 from saddlenet._live.keys import KeyPair, import_zmq, new_secret
 from saddlenet._live.site.site import Site
 from saddlenet._session.session import Session
@@ -182,21 +182,22 @@ def _answers(cast: Sequence[_Process]) -> list[Arrays] | None:
 
 
 class _Span(RowSource):
-    """Each round's samples as one row."""
+    """Each round's samples as one row. When it is answered, the engine has that round's play."""
 
     ended = False
 
-    def __init__(self, chunk: Chunk) -> None:
+    def __init__(self, chunk: Chunk, engine: Engine) -> None:
+        self._engine = engine
         self._rounds = (chunk.between(t, t + 1) for t in range(chunk.first, chunk.stop))
-        self.plays: list[object] = []
+        self.plays: list[Floats] = []
 
     def next(self) -> Record | None:
         if (part := next(self._rounds, None)) is None:
             return None
         return Record(round=part.stop, sample=Row("", part.features, part.targets))
 
-    def answer(self, record: Record, prediction: object) -> None:
-        self.plays.append(prediction)
+    def answer(self, record: Record, prediction: Prediction) -> None:
+        self.plays.append(self._engine.models)
 
 
 def _play_site(path: Path, pipe: Connection) -> None:
@@ -215,7 +216,7 @@ def _play_site(path: Path, pipe: Connection) -> None:
         restore_arrays(own, given)
         engine.rounds = engine.last_sent = chunk.first
         site.rounds.state = "running"
-        site.take_from(span := _Span(chunk))
+        site.take_from(span := _Span(chunk, engine))
         while site.rounds.state == "running" and not pipe.poll():
             neighbours.listen(site.rounds.step(time.monotonic(), chunk.stop), [pipe.fileno()])
         done = {"plays": np.array(span.plays)} | prefixed("own", own)

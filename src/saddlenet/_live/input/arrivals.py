@@ -1,6 +1,6 @@
 """A site's rows in the order in which it takes them.
 
-`Repeats` knows the rows that a new input shares with the old, as after a file is cut to its last
+`Overlap` knows the rows that a new input shares with the old, as after a file is cut to its last
 lines. `Arrivals` leaves those out, and holds back a row whose time may be mistyped.
 """
 
@@ -25,7 +25,7 @@ _MOST_HELD = 10_000
 _MOST_PASSED = 500  # repeats in a turn
 
 
-class Repeats:
+class Overlap:
     """Only rows with times can be known. Two equal rows of one input are both learned."""
 
     def __init__(self, stored: Header, by_values: bool) -> None:
@@ -85,7 +85,7 @@ class Arrivals:
         self.on_hold: Callable[[Record], None] = lambda _: None
         self.on_ready: Callable[[Record], None] = lambda _: None
         self.restates: Callable[[Record], bool] = lambda _: False
-        self.repeats = Repeats(stored.get("repeats", {}), by_values)
+        self.repeats = Overlap(stored.get("repeats", {}), by_values)
         self.ready = deque(map(Record.from_json, stored.get("ready", ())))
         self.held = list(map(Record.from_json, stored.get("held", ())))
         self.dry = False  # whether the source had no more when it was last asked

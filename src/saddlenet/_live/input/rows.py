@@ -34,6 +34,7 @@ from saddlenet._live.input.posted import Inbox
 from saddlenet._live.log import is_milestone, log
 
 CLOSED = "closed time"
+Prediction = float | str | None  # a number, a class, or none where a feature is missing
 
 
 def is_missing(value: object) -> bool:
@@ -108,7 +109,7 @@ class RowSource:
         """
         return False
 
-    def answer(self, record: Record, prediction: object) -> None:
+    def answer(self, record: Record, prediction: Prediction) -> None:
         pass
 
     def position(self) -> Header:

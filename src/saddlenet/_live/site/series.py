@@ -20,7 +20,7 @@ from saddlenet._base.types import Floats
 from saddlenet._data.rules.cells import to_text
 from saddlenet._data.rules.schema import Column
 from saddlenet._live.config import Config
-from saddlenet._live.input.rows import Interpreter, Record, is_missing
+from saddlenet._live.input.rows import Interpreter, Prediction, Record, is_missing
 from saddlenet._live.log import is_milestone, log
 from saddlenet._live.site.outputs import OutputFile, RowLog
 from saddlenet._live.site.past import Change, SiteReadings, StepReplay, Stretch
@@ -284,13 +284,13 @@ class SeriesStepper(Stepper[Forecasting]):
     def predicting(self) -> Predict:
         lines, origin = self.forecasts(), self._replay.last
 
-        def predict(cells: Mapping[str, object]) -> object:
+        def predict(cells: Mapping[str, object]) -> Prediction:
             if not lines:
                 return None
             asked = self._reader.round_of(cells)
             for line in lines:
                 if asked in (None, origin + line["ahead"]):
-                    return line["forecast"]
+                    return float(line["forecast"])
             raise InputError(
                 f"This site has forecasts for {listed(line['time'] for line in lines)}, and for "
                 "no other time. Ask about one of those, or deploy with more --ahead."

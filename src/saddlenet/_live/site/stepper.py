@@ -28,7 +28,7 @@ from saddlenet._data.screen import Screen, bounds_of, without_codes
 from saddlenet._engine.memory import restore_arrays
 from saddlenet._engine.predictor import OwnPredictions, Predictor
 from saddlenet._live.config import Config
-from saddlenet._live.input.rows import Interpreter, Record, Row, is_missing
+from saddlenet._live.input.rows import Interpreter, Prediction, Record, Row, is_missing
 from saddlenet._live.log import is_milestone, log
 from saddlenet._live.site.linked import LinkedEngines
 from saddlenet._live.site.outputs import OutputFile, RowLog, RowTally
@@ -39,7 +39,7 @@ from saddlenet._tasks.base import Played, Task
 from saddlenet._tasks.learning import Learning
 
 T = TypeVar("T", bound=Task[Any])
-Predict = Callable[[Mapping[str, object]], object]
+Predict = Callable[[Mapping[str, object]], Prediction]
 ALL_INDICES = "feature"  # LIBSVM's columns may be millions, so they share a range
 _OWN = np.zeros(1, np.int64)
 
@@ -53,7 +53,7 @@ class Call(enum.Enum):
 
 
 class Taken(NamedTuple):
-    prediction: object
+    prediction: Prediction
     call: Call
     learned: bool = False
 
@@ -94,7 +94,7 @@ class Stepper(Generic[T]):
         """`round_` is the coming one."""
         assert record.sample
         self.piles[0].put(record.sample.features, record.sample.target)
-        return Taken(self.engines.first.models, Call.ROUND)
+        return Taken(None, Call.ROUND)
 
     def foresee(self, record: Record) -> None:
         """A row that will be taken in its turn."""
@@ -103,8 +103,9 @@ class Stepper(Generic[T]):
         """Whether it would replace an earlier row of its time."""
         return False
 
-    def glance(self, record: Record) -> object:
+    def glance(self, record: Record) -> Prediction:
         """The prediction for a row that is held back."""
+        return None
 
     def end(self) -> int | None:
         """The rows have ended. Returns the round that its last ones now call for, if any."""
@@ -261,7 +262,7 @@ class TableStepper(Stepper[Learning]):
             return _predicted(self.task.predictor, features, self.engines.first.block.models)
         return None
 
-    def _prediction(self, said: Floats | None) -> object:
+    def _prediction(self, said: Floats | None) -> Prediction:
         return None if said is None else np.asarray(self._schema.prediction(said)).item()
 
     def _score(self, row: Row, said: Floats | None) -> None:
@@ -276,7 +277,7 @@ class TableStepper(Stepper[Learning]):
             miss = math.nan if said is None else ((float(said) - y) * scale) ** 2
         self.tally.score(float(paid) * scale**loss.power, miss)
 
-    def glance(self, record: Record) -> object:
+    def glance(self, record: Record) -> Prediction:
         if any(each.looks_back for each in self._schema.features):  # from a time not yet believed
             return None
         features = self._encoded(record).features
@@ -292,7 +293,7 @@ class TableStepper(Stepper[Learning]):
         reader.encoder = copy.copy(reader.encoder)
         predictor = self.task.frozen()
 
-        def predict(cells: Mapping[str, object]) -> object:
+        def predict(cells: Mapping[str, object]) -> Prediction:
             with np.errstate(all="ignore"):
                 features = reader.ask(cells)
                 said = None if features is None else _predicted(predictor, features, models)
