@@ -153,7 +153,7 @@ def test_another_protocol_is_refused_with_both_versions(sites):
     with ExitStack() as stack:
         peer = Peer(sites, stack)
         peer.socket.send(b"SNET\x01\x00 whatever release 1 sends")
-        assert b"A speaks 2, and B speaks 1. See docs/upgrading.md" in peer.socket.recv()
+        assert b"A speaks 2, and B speaks 1. See CHANGELOG.md" in peer.socket.recv()
     with pytest.raises(sn.InputError, match="cannot talk, as they differ in the protocol"):
         last.result(120)
 

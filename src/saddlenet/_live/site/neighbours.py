@@ -159,7 +159,7 @@ class Neighbours:
             except wire.OtherProtocol as theirs:
                 versions = f"{self.site} speaks {wire.PROTOCOL}, and {site} speaks {theirs}"
                 why = f"{self.site} and {site} cannot talk, as they differ in the protocol"
-                self._refuse(k, route, f"{why}: {versions}. See docs/upgrading.md.")
+                self._refuse(k, route, f"{why}: {versions}. See CHANGELOG.md.")
 
     def _beat(self) -> None:
         now = self._beat_at = time.monotonic()
