@@ -1,11 +1,10 @@
 """Accelerated gossip in blocks."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from saddlenet._algorithms.base import VECTOR, Algorithm, Seat
+from saddlenet._algorithms.base import VECTOR, Algorithm, Constants, Seat
 from saddlenet._algorithms.setting import Setting
 from saddlenet._algorithms.steps import guarded_gradient, safe_step, stiffness, unit_step
 from saddlenet._base.errors import InputError, require_count
@@ -63,7 +62,7 @@ class AdFtgl(Algorithm):
     def exchanges_per_round(self) -> int:
         return self.exchanges
 
-    def constants(self, setting: Setting) -> dict[str, Any]:
+    def constants(self, setting: Setting) -> Constants:
         if setting.lag:
             raise InputError(
                 "ad-ftgl's accelerated gossip diverges on the old entries that this compression "

@@ -1,10 +1,16 @@
 """The default algorithm: prices on links, and steps from the data's own curvature."""
 
-from typing import Any
-
 import numpy as np
 
-from saddlenet._algorithms.base import SCALAR, SILENCE, SYMMETRIC, VECTOR, Algorithm, Seat
+from saddlenet._algorithms.base import (
+    SCALAR,
+    SILENCE,
+    SYMMETRIC,
+    VECTOR,
+    Algorithm,
+    Constants,
+    Seat,
+)
 from saddlenet._algorithms.curvature import TINY, absorb, expansion_constants, fade, fading_power
 from saddlenet._algorithms.gossip import OPENING, answer, gossip, speaks
 from saddlenet._algorithms.regularisers import (
@@ -17,6 +23,7 @@ from saddlenet._algorithms.regularisers import (
 from saddlenet._algorithms.setting import Setting
 from saddlenet._base.types import Floats
 from saddlenet._kernels.linalg.symmetric import (
+    Packed,
     add_to,
     blend,
     diagonal,
@@ -112,7 +119,7 @@ class AdaptiveSaddlePoint(Algorithm):
         self.require("forgetting", 0 <= self.forgetting <= 0.5, "from 0 to 0.5, such as 0.01")
         self.require("news", 0 <= self.news <= 0.5, "a share from 0 to 0.5, such as 0.003")
 
-    def constants(self, setting: Setting) -> dict[str, Any]:
+    def constants(self, setting: Setting) -> Constants:
         network = setting.network
         low, high = network.laplacian_range if network.links else (1.0, 1.0)
         side = setting.columns if isinstance(setting.loss, Softmax) else setting.dimension
@@ -250,7 +257,7 @@ def _learn(me: Seat) -> None:
         me.x = nearest(me, play, sizes + prior) if me.bounded else play
 
 
-def _step_with_prices(me: Seat, system: Any, own: Any, moment: Floats, mass: float) -> Floats:
+def _step_with_prices(me: Seat, system: Packed, own: Packed, moment: Floats, mass: float) -> Floats:
     """Solve for v and move the prices. `own`, `moment` and `mass` are from before the gossip."""
     model, prior, pull, trust = me.model, me.prior, me.linear, 0.0
     for link in me.links:
@@ -276,7 +283,7 @@ def _step_with_prices(me: Seat, system: Any, own: Any, moment: Floats, mass: flo
     return solved
 
 
-def _minimise(me: Seat, system: Any, extra: Floats, pull: Floats) -> Floats:
+def _minimise(me: Seat, system: Packed, extra: Floats, pull: Floats) -> Floats:
     """Solve (system + diag(extra)) v = pull, with the ridge's centre, the L2 term and the split."""
     pull = pull + me.prior * me.centre
     if me.regularised:

@@ -1,14 +1,14 @@
 """Learning from loss values alone."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from saddlenet._algorithms.base import SCALAR, VECTOR, Seat
+from saddlenet._algorithms.base import SCALAR, VECTOR, Constants, Seat
 from saddlenet._algorithms.setting import Setting
 from saddlenet._algorithms.steps import Scheduled, slowing
 from saddlenet._base.errors import InputError
+from saddlenet._base.types import Floats
 from saddlenet._domains import Ball, Box, Domain, L1Ball
 
 TWO_POINT_PROBE = 1e-3
@@ -58,7 +58,7 @@ class Bandit(Scheduled):
         self.require("points", self.points in (1, 2), "1 or 2")
         self.require_positive("probe")
 
-    def constants(self, setting: Setting) -> dict[str, Any]:
+    def constants(self, setting: Setting) -> Constants:
         p, room = setting.dimension, _inner_radius(setting.domain, setting.dimension)
         probe = self.probe or TWO_POINT_PROBE
         if self.probe is None and self.points == 1:
@@ -96,7 +96,7 @@ class Bandit(Scheduled):
         _play_near(me, me.mixed.psi)
 
 
-def _play_near(me: Seat, point: Any) -> None:
+def _play_near(me: Seat, point: Floats) -> None:
     me.centre = me.shrink * me.project(point / me.shrink)
     me.direction = me.random.sphere()
     me.x = me.project(me.centre + me.probe * me.direction)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 # What a kernel receives as `me`. Its attributes follow from the algorithm's own declarations,
 # so no static type describes it. docs/extending.md lists them.
 Seat = Any
+Constants = dict[str, Any]  # numbers, flags and arrays, which the compiler lays out by their types
 Packing = Literal["compressed", "in full", "left out"]
 POWERS = {"constant": 0.0, "sqrt": 0.5, "inverse": 1.0}  # round t's step is step / t**power
 
@@ -99,7 +100,7 @@ class Algorithm(Component):
     # the columns of W sum to 1, and not its rows.
     one_way: ClassVar[bool] = False
     # Constants that hold unless `constants` gives them, so that older stored runs go on.
-    implied: ClassVar[dict[str, Any]] = {}
+    implied: ClassVar[Constants] = {}
     _stored_as: ClassVar[dict[str, str]] = {}  # fields whose name in a checkpoint is another
     schedules: ClassVar[tuple[str, ...]] = ()  # the values of `schedule`, which tuning tries
 
@@ -127,12 +128,12 @@ class Algorithm(Component):
         super().__post_init__()
 
     @property
-    def _fixed(self) -> dict[str, Any]:
+    def _fixed(self) -> Constants:
         """The parameters that were given a value, even their default. Tuning leaves them alone."""
         stated = vars(self)["_stated"]
         return {name: v for name, v in self.parameters.items() if stated.get(name) is not None}
 
-    def _fixing(self, changes: dict[str, Any]) -> Self:
+    def _fixing(self, changes: Constants) -> Self:
         return type(self)(**vars(self)["_stated"] | changes)
 
     @property
@@ -151,7 +152,7 @@ class Algorithm(Component):
     def _counts_exchanges(cls) -> bool:
         return cls.exchanges_per_round is not Algorithm.exchanges_per_round
 
-    def constants(self, setting: "Setting") -> dict[str, Any]:
+    def constants(self, setting: "Setting") -> Constants:
         """What every agent knows beforehand, read as me.NAME: numbers, flags or vectors.
 
         They are worked out once and stored with the run. A flag is fixed when the code compiles,

@@ -1,9 +1,8 @@
 """Decentralised coin betting."""
 
 import math
-from typing import Any
 
-from saddlenet._algorithms.base import SCALAR, VECTOR, Algorithm, Seat
+from saddlenet._algorithms.base import SCALAR, VECTOR, Algorithm, Constants, Seat
 from saddlenet._algorithms.setting import Setting
 
 
@@ -40,7 +39,7 @@ class CoinBetting(Algorithm):
     def validate(self) -> None:
         self.require_positive("endowment", "bound")
 
-    def constants(self, setting: Setting) -> dict[str, Any]:
+    def constants(self, setting: Setting) -> Constants:
         bound = self.bound or 0.0
         return {"endowment": self.endowment, "bound": bound, "learns_bound": self.bound is None}
 

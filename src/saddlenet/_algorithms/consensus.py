@@ -1,8 +1,6 @@
 """The published method's two rivals, which average with their neighbours and then step."""
 
-from typing import Any
-
-from saddlenet._algorithms.base import SCALAR, VECTOR, Seat
+from saddlenet._algorithms.base import SCALAR, VECTOR, Constants, Seat
 from saddlenet._algorithms.setting import Setting
 from saddlenet._algorithms.steps import Scheduled, slowing
 from saddlenet._base.errors import require_count
@@ -29,7 +27,7 @@ class Daol(Scheduled):
     name = "daol"
     message = {"x": VECTOR}
 
-    def constants(self, setting: Setting) -> dict[str, Any]:
+    def constants(self, setting: Setting) -> Constants:
         return {"step": self.step or 0.5} | self.timing("constant" if self.step else "sqrt")
 
     @staticmethod
@@ -80,7 +78,7 @@ class Dogd(Scheduled):
         self.require_positive("first_step")
         require_count("dogd: first_epoch", self.first_epoch)
 
-    def constants(self, setting: Setting) -> dict[str, Any]:
+    def constants(self, setting: Setting) -> Constants:
         step = self.step or self.first_step
         epochs = self.schedule == "epochs" if self.schedule else self.step is None
         return {"step": step, "first_epoch": self.first_epoch, "epochs": epochs} | self.timing()

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from saddlenet._algorithms.base import Seat
+from saddlenet._algorithms.base import Constants, Seat
 from saddlenet._algorithms.setting import Setting
 from saddlenet._base.types import Floats
 from saddlenet._base.vectors import row_mean, row_products, stack
@@ -44,7 +44,7 @@ NEARLY_DIAGONAL = 0.5  # two guesses at a diagonal may differ by this share of t
 HALVINGS = 40  # of a distance; a minimum that is nearer still is a kink at the play itself
 
 
-def expansion_constants(setting: Setting, full: bool) -> dict[str, Any]:
+def expansion_constants(setting: Setting, full: bool) -> Constants:
     """Which way a sample is expanded. There are none for a loss that has a residual."""
     loss, kind = setting.loss, type(setting.loss)
     averaged = not full and not loss.l1

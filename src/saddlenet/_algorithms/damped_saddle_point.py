@@ -1,11 +1,10 @@
 """The damped saddle point method, its lazy form, and its form for long-term constraints."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from saddlenet._algorithms.base import SCALAR, VECTOR, Seat
+from saddlenet._algorithms.base import SCALAR, VECTOR, Constants, Seat
 from saddlenet._algorithms.setting import Setting
 from saddlenet._algorithms.steps import Stepped, guarded_gradient, slowing, unit_step
 from saddlenet._base.types import Floats
@@ -56,7 +55,7 @@ class DampedSaddlePoint(Stepped):
 
     lazy: bool = False
 
-    def constants(self, setting: Setting) -> dict[str, Any]:
+    def constants(self, setting: Setting) -> Constants:
         # Compressed messages hold old entries, and pricing those in full would overshoot.
         rate = 1.0 / (1.0 + setting.lag) ** 2
         if setting.network.changing:
@@ -145,7 +144,7 @@ class ConstrainedSaddlePoint(DampedSaddlePoint):
         super().validate()
         self.require_positive("decay", "penalty", or_zero=True)
 
-    def constants(self, setting: Setting) -> dict[str, Any]:
+    def constants(self, setting: Setting) -> Constants:
         return super().constants(setting) | {"loss_scale": 1.0 / unit_step(setting)}
 
     @staticmethod

@@ -1,11 +1,10 @@
 """Methods that take a step and then average: diffusion, and gradient tracking."""
 
 from dataclasses import field
-from typing import Any
 
 import numpy as np
 
-from saddlenet._algorithms.base import SILENCE, VECTOR, Seat
+from saddlenet._algorithms.base import SILENCE, VECTOR, Constants, Seat
 from saddlenet._algorithms.setting import Setting
 from saddlenet._algorithms.steps import Stepped, guarded_gradient, slowing
 
@@ -46,7 +45,7 @@ class Diffusion(Stepped):
         super().validate()
         self.require_positive("trigger", or_zero=True)
 
-    def constants(self, setting: Setting) -> dict[str, Any]:
+    def constants(self, setting: Setting) -> Constants:
         if self.trigger is None:
             return super().constants(setting)
         return super().constants(setting) | {"triggered": True}

@@ -1,9 +1,8 @@
 """Methods that average their sums of gradients. One projects, and the other never does."""
 
 import math
-from typing import Any
 
-from saddlenet._algorithms.base import SCALAR, VECTOR, Algorithm, Seat
+from saddlenet._algorithms.base import SCALAR, VECTOR, Algorithm, Constants, Seat
 from saddlenet._algorithms.setting import Setting
 from saddlenet._algorithms.steps import (
     Stepped,
@@ -50,7 +49,7 @@ class DualAveraging(Stepped):
         self.require_positive("scale")
         self.require("scale", None in (self.step, self.scale), "left out when step is given")
 
-    def constants(self, setting: Setting) -> dict[str, Any]:
+    def constants(self, setting: Setting) -> Constants:
         guarded = self.step is None and self.scale is None
         timing = self.timing("constant" if self.step else "sqrt")
         length = setting.root_horizon(self.name) if guarded and not timing else 1.0
@@ -115,7 +114,7 @@ class DOcg(Algorithm):
     def validate(self) -> None:
         self.require_positive("step")
 
-    def constants(self, setting: Setting) -> dict[str, Any]:
+    def constants(self, setting: Setting) -> Constants:
         if self.step is not None:
             return {"step": self.step}
         reach = setting.domain.reach(setting.dimension)

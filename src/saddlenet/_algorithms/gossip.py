@@ -5,21 +5,20 @@ share S. One with next to no news skips its turn, and one with twice the share d
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from saddlenet._algorithms.base import Seat
 from saddlenet._algorithms.curvature import TINY
 from saddlenet._base.types import Floats
-from saddlenet._kernels.linalg.symmetric import add_to, diagonal
+from saddlenet._kernels.linalg.symmetric import Packed, add_to, diagonal
 
 OPENING = 5.0  # rounds in which agents play the gossiped fit, before prices start
 IDLE = 0.1  # of S: less news than this is not worth a turn
 URGENT = 2.0  # of S
 
 
-def gossip(me: Seat, own: Any, moment: Floats) -> Floats:
+def gossip(me: Seat, own: Packed, moment: Floats) -> Floats:
     """Mix what has arrived into `own` and `moment`, which the agent had.
 
     Returns how far from the ridge's centre each coefficient is, here or at a neighbour.

@@ -1,8 +1,6 @@
 """Online gradient descent with no network: the two yardsticks."""
 
-from typing import Any
-
-from saddlenet._algorithms.base import Seat
+from saddlenet._algorithms.base import Constants, Seat
 from saddlenet._algorithms.setting import Setting
 from saddlenet._algorithms.steps import Stepped, guarded_gradient, slowing
 
@@ -56,7 +54,7 @@ class Central(Stepped):
     name = "central"
     pooled = True
 
-    def constants(self, setting: Setting) -> dict[str, Any]:
+    def constants(self, setting: Setting) -> Constants:
         return super().constants(setting) | {"agents": float(setting.agents)}
 
     @staticmethod

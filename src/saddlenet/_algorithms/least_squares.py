@@ -4,11 +4,10 @@ One gossips those sums, and the other is a central learner that sees them all.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from saddlenet._algorithms.base import MATRIX, VECTOR, Algorithm, Seat
+from saddlenet._algorithms.base import MATRIX, VECTOR, Algorithm, Constants, Seat
 from saddlenet._algorithms.setting import Setting
 from saddlenet._base.errors import InputError
 from saddlenet._base.limits import require_within
@@ -29,7 +28,7 @@ class LeastSquares(Algorithm):
     def validate(self) -> None:
         self.require_positive("ridge")
 
-    def constants(self, setting: Setting) -> dict[str, Any]:
+    def constants(self, setting: Setting) -> Constants:
         if type(setting.loss) is not Squared or setting.loss.l1:
             wrong = "with no l1" if type(setting.loss) is Squared else f"not {setting.loss.name}"
             raise InputError(
@@ -61,7 +60,7 @@ def minimiser(me: Seat) -> Floats:
     return _refine(me, diagonal)
 
 
-def _solve(gram: Any, diagonal: Floats, b: Floats, upper: Any) -> Floats:
+def _solve(gram: Floats, diagonal: Floats, b: Floats, upper: Floats) -> Floats:
     """By Cholesky, A + diagonal = UᵀU. U's diagonal is kept inverted."""
     p = len(b)
     for k in range(p):
@@ -125,7 +124,7 @@ class GossipedLeastSquares(LeastSquares):
     name = "gossiped-least-squares"
     message = {"gram": MATRIX, "moment": VECTOR, "penalty": VECTOR.when("regularised")}
 
-    def constants(self, setting: Setting) -> dict[str, Any]:
+    def constants(self, setting: Setting) -> Constants:
         if setting.lag:
             raise InputError(
                 "gossiped-least-squares cannot solve with a matrix that arrives a few entries at a "

@@ -1,11 +1,9 @@
 """Brings the default's version 1 constants and memory to today's, with what it had learned."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 from saddlenet._algorithms.adaptive_saddle_point import AdaptiveSaddlePoint, graph_constants
+from saddlenet._algorithms.base import Constants
 from saddlenet._base.storage import Arrays, under
 from saddlenet._base.types import Ints
 
@@ -13,7 +11,7 @@ _GROUPS = ("state.", "link_state.", "inbox.", "link_inbox.")
 _KEPT = ("x", "model", "clock", "linear", "rate", "mass")
 
 
-def upgraded_constants(old: Mapping[str, Any], loss: str, agents: int) -> dict[str, Any]:
+def upgraded_constants(old: Constants, loss: str, agents: int) -> Constants:
     """Those of another algorithm come back as they are."""
     if not {"prior", "penalty", "in_l1_ball"} <= old.keys():
         return dict(old)

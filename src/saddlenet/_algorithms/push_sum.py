@@ -1,10 +1,8 @@
 """Push-sum, for one-way links."""
 
-from typing import Any
-
 import numpy as np
 
-from saddlenet._algorithms.base import SCALAR, VECTOR, Seat
+from saddlenet._algorithms.base import SCALAR, VECTOR, Constants, Seat
 from saddlenet._algorithms.setting import Setting
 from saddlenet._algorithms.steps import Stepped, guarded_gradient, slowing
 from saddlenet._base.errors import InputError, warn
@@ -53,7 +51,7 @@ class PushSum(Stepped):
     message = {"value": VECTOR, "mass": SCALAR}
     link_state = {"value": VECTOR.when("repairs"), "mass": SCALAR.when("repairs")}
 
-    def constants(self, setting: Setting) -> dict[str, Any]:
+    def constants(self, setting: Setting) -> Constants:
         if setting.compressed or not setting.exact:
             raise InputError(
                 "push-sum loses mass unless its numbers arrive exactly, so it cannot run with "

@@ -6,11 +6,10 @@ penalty draw the two together, as if over one more link.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from saddlenet._algorithms.base import Seat
+from saddlenet._algorithms.base import Constants, Seat
 from saddlenet._algorithms.curvature import TINY
 from saddlenet._algorithms.setting import Setting
 from saddlenet._base.types import Floats
@@ -57,7 +56,7 @@ MAX_ITERATIONS = 20
 LETTING_GO = 0.5  # of the penalty is left after each round in which X does not bind
 
 
-def split_constants(setting: Setting) -> dict[str, Any]:
+def split_constants(setting: Setting) -> Constants:
     shape, shrinks = type(setting.domain), setting.loss.l1 > 0
     weighted, by_entry = (
         shape in (Ball, Simplex, L1Ball),
@@ -132,7 +131,7 @@ def _into_ball(v: Floats, softness: Floats, radius: float) -> Floats:
 
 def _onto_simplex(v: Floats, softness: Floats, total: float) -> Floats:
     """max(v − θ softness, 0). Raise θ until no more entries drop to zero."""
-    kept: Any = np.ones_like(v)
+    kept: Floats = np.ones_like(v)
     while True:
         x: Floats = kept * (v - (kept @ v - total) / (kept @ softness) * softness)
         above = 1.0 * (x > 0.0)

@@ -1,11 +1,10 @@
 """Methods that bound what a lying neighbour can do: by capped prices, clipping or trimming."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from saddlenet._algorithms.base import SCALAR, VECTOR, Seat
+from saddlenet._algorithms.base import SCALAR, VECTOR, Constants, Seat
 from saddlenet._algorithms.setting import Setting
 from saddlenet._algorithms.steps import Stepped, guarded_gradient, slowing, stiffness
 from saddlenet._base.errors import require_count
@@ -68,7 +67,7 @@ class RobustSaddlePoint(Stepped):
         super().validate()
         self.require_positive("cap")
 
-    def constants(self, setting: Setting) -> dict[str, Any]:
+    def constants(self, setting: Setting) -> Constants:
         curvature = stiffness(setting) * setting.feature_energy
         return super().constants(setting) | {"cap": self.cap or 0.0, "curvature": curvature}
 
@@ -155,7 +154,7 @@ class ClippedGossip(Stepped):
         require_count("clipped-gossip: faulty", self.faulty, 0)
         self.require("momentum", 0 <= self.momentum < 1, "at least 0 and below 1")
 
-    def constants(self, setting: Setting) -> dict[str, Any]:
+    def constants(self, setting: Setting) -> Constants:
         return super().constants(setting) | {"radius": self.radius or 0.0}
 
     @staticmethod

@@ -1,11 +1,10 @@
 """The published saddle point method, and its authors' method for models that may differ."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from saddlenet._algorithms.base import SCALAR, VECTOR, Seat
+from saddlenet._algorithms.base import SCALAR, VECTOR, Constants, Seat
 from saddlenet._algorithms.setting import Setting
 from saddlenet._algorithms.steps import Scheduled, Stepped, guarded_gradient, slowing
 from saddlenet._base.errors import warn
@@ -56,7 +55,7 @@ class SaddlePoint(Scheduled):
         if self.dual_radius != math.inf:
             self.require_positive("dual_radius", or_zero=True)
 
-    def constants(self, setting: Setting) -> dict[str, Any]:
+    def constants(self, setting: Setting) -> Constants:
         timing = self.timing()
         step = self.step or (1.0 if timing else 1.0 / setting.root_horizon(self.name))
         radius, lipschitz = self.dual_radius, self.lipschitz or setting.lipschitz

@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from saddlenet._algorithms.base import POWERS, Algorithm, Seat
+from saddlenet._algorithms.base import POWERS, Algorithm, Constants, Seat
 from saddlenet._algorithms.setting import Setting
 from saddlenet._base.types import Floats
 from saddlenet._kernels.seat.methods import plus_subgradient
@@ -24,7 +24,7 @@ class Scheduled(Algorithm):
     def validate(self) -> None:
         self.require_positive("step")
 
-    def timing(self, usual: str = "constant") -> dict[str, Any]:
+    def timing(self, usual: str = "constant") -> Constants:
         """The constants that `slowing` reads. `usual` is the schedule where none is given."""
         power = POWERS.get(self.schedule or usual)
         return {"decays": True, "step_power": power} if power else {}
@@ -33,7 +33,7 @@ class Scheduled(Algorithm):
 class Stepped(Scheduled):
     """A step that the user gives is used as it is. The default one is guarded."""
 
-    def constants(self, setting: Setting) -> dict[str, Any]:
+    def constants(self, setting: Setting) -> Constants:
         """With no step given: 1/√T for columns of unit size, and less for larger ones."""
         known = super().constants(setting) | self.timing()
         known.pop("schedule", None)

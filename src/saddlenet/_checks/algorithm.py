@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from saddlenet._algorithms import Algorithm, as_algorithm
-from saddlenet._base.types import Floats
+from saddlenet._base.types import Bools, Floats
 from saddlenet._domains import Domain, as_domain
 from saddlenet._kernels.compiler.layout import Layout
 from saddlenet._losses import Objective, Softmax, as_loss
@@ -89,7 +89,7 @@ class _Trial:
     def run(self, features: Floats, targets: Floats) -> Floats:
         return _plays(self.session(features, targets))
 
-    def require(self, holds: Any, complaint: str) -> None:
+    def require(self, holds: object, complaint: str) -> None:
         if not holds:
             raise AssertionError(f"{self.algorithm.name} {complaint}")
 
@@ -128,7 +128,7 @@ class _Trial:
         engine.load(session.problem.stream.read(0, ROUNDS * REPEATS))
         plan, exchanges = engine.program.blueprint, engine.program.exchanges
         owners = np.repeat(np.arange(block.wiring.agents), np.diff(block.wiring.first_link))
-        gaps: dict[str, Any] = {}
+        gaps: dict[str, Bools] = {}
         for round_, exchange in itertools.product(range(1, ROUNDS * REPEATS + 1), range(exchanges)):
             if not exchange:
                 engine.links.open(round_)
@@ -150,8 +150,14 @@ class _Trial:
             )
 
     def filled(
-        self, role: str, layout: Layout, box: Floats, awake: Any, round_: int, gaps: dict[str, Any]
-    ) -> Any:
+        self,
+        role: str,
+        layout: Layout,
+        box: Floats,
+        awake: Bools,
+        round_: int,
+        gaps: dict[str, Bools],
+    ) -> Bools:
         """Which rows are sent. A matrix may have the same gaps in every round: they stay 0."""
         unfilled = _unfilled(box)
         speaks = awake & ((box[:, -1] == 0) | unfilled[:, -1]) if layout.silent else awake
@@ -184,8 +190,8 @@ class _Trial:
             )
 
 
-def _unfilled(numbers: Floats) -> Any:
-    return np.abs(numbers).view(np.int64) == _UNFILLED
+def _unfilled(numbers: Floats) -> Bools:
+    return np.equal(np.abs(numbers).view(np.int64), _UNFILLED)
 
 
 def _plays(session: Session) -> Floats:

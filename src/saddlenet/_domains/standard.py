@@ -40,7 +40,19 @@ class Reals(Domain):
     prox = _shrink_then_project
 
 
-class Ball(Domain):
+class NormBall(Domain):
+    """The ball about 0 in a norm that is at least the Euclidean one."""
+
+    radius: float = 1.0
+
+    def validate(self) -> None:
+        self.require_positive("radius")
+
+    def reach(self, dimension: int) -> float:
+        return self.radius
+
+
+class Ball(NormBall):
     """The Euclidean ball about 0.
 
         ‖x‖ ≤ radius
@@ -55,11 +67,6 @@ class Ball(Domain):
 
     name = "ball"
 
-    radius: float = 1.0
-
-    def validate(self) -> None:
-        self.require_positive("radius")
-
     def project(self, v: Floats) -> Floats:
         return into_ball(v, self.radius)
 
@@ -68,9 +75,6 @@ class Ball(Domain):
         return g * (-self.radius / size if size > 0.0 else 0.0)
 
     prox = _shrink_then_project
-
-    def reach(self, dimension: int) -> float:
-        return self.radius
 
 
 class Box(Domain):
@@ -166,7 +170,7 @@ class Simplex(Domain):
         return self.total
 
 
-class L1Ball(Domain):
+class L1Ball(NormBall):
     """The lasso's constraint. Its projection sets small entries to exactly 0.
 
         Σ |x_k| ≤ radius
@@ -180,11 +184,6 @@ class L1Ball(Domain):
     """
 
     name = "l1-ball"
-
-    radius: float = 1.0
-
-    def validate(self) -> None:
-        self.require_positive("radius")
 
     def project(self, v: Floats) -> Floats:
         sizes = np.abs(v)
@@ -201,11 +200,8 @@ class L1Ball(Domain):
 
     prox = _shrink_then_project
 
-    def reach(self, dimension: int) -> float:
-        return self.radius
 
-
-class NuclearBall(Domain):
+class NuclearBall(NormBall):
     """Matrices whose singular values sum to at most `radius`, which favours a low rank.
 
     A model is the matrix's rows, one after another. A projection needs every singular value, but
@@ -222,11 +218,10 @@ class NuclearBall(Domain):
 
     name = "nuclear-ball"
 
-    radius: float = 1.0
     rows: int | None = None
 
     def validate(self) -> None:
-        self.require_positive("radius")
+        super().validate()
         if self.rows is not None:
             require_count("nuclear-ball: rows", self.rows)
 
@@ -261,9 +256,6 @@ class NuclearBall(Domain):
                 "counts). Give its rows, as in nuclear-ball:radius=50,rows=10."
             )
         return replace(self, rows=rows or math.isqrt(dimension))
-
-    def reach(self, dimension: int) -> float:
-        return self.radius
 
 
 def into_ball(v: Floats, radius: float) -> Floats:

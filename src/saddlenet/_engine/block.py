@@ -1,6 +1,6 @@
 """A block of agents in one process: the kernel that advances their memory."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ class Block(Memory):
         self._constants = program.packed[Slot.CONSTANTS].copy()  # `me.exchange` is among them
         self._kernel = self._bind()
 
-    def _bind(self) -> Any:
+    def _bind(self) -> Callable[..., None]:
         program, wiring = self.program, self.wiring
         if not program.compiled:
             return PlainLoop(self, self.mark_diverged)

@@ -192,7 +192,7 @@ class PlainLoop:
                 rows = [block.inbox[k], block.link_inbox[k]]
             else:
                 rows = [block.outbox[half, wiring.source[k], : plan.message.width]]
-                if plan.link_message.width:
+                if plan.link_message.width and wiring.link_source is not None:
                     rows.append(block.link_outbox[half, wiring.link_source[k]])
             extras = {
                 "sender": int(wiring.senders[k]),

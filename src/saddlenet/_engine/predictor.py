@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from saddlenet._base.errors import InputError
+from saddlenet._base.storage import Arrays
 from saddlenet._base.types import Floats, Ints
 from saddlenet._losses import Loss, Objective, Softmax
 from saddlenet._streams.chunk import Chunk
@@ -24,9 +25,9 @@ class Predictor:
 
     def follow(self, chunk: Chunk, plays: Floats) -> Floats:
         """Each sample's prediction from before its round. The plays are (rounds, agents, p)."""
-        return products(chunk.features, plays.reshape(-1, plays.shape[-1]), chunk.owners())
+        return self.predict(chunk.features, chunk.owners(), plays.reshape(-1, plays.shape[-1]))
 
-    def snapshot(self) -> dict[str, Any]:
+    def snapshot(self) -> Arrays:
         """Arrays with a row for each agent. They are restored in place."""
         return {}
 
@@ -37,9 +38,6 @@ class ClassScores(Predictor):
     def predict(self, features: Any, agents: Ints, models: Floats) -> Floats:
         by_class = models.reshape(len(models), -1, features.shape[1]).swapaxes(0, 1)
         return np.column_stack([products(features, rows, agents) for rows in by_class])
-
-    def follow(self, chunk: Chunk, plays: Floats) -> Floats:
-        return self.predict(chunk.features, chunk.owners(), plays.reshape(-1, plays.shape[-1]))
 
 
 class OwnPredictions(Predictor):
@@ -62,7 +60,7 @@ class OwnPredictions(Predictor):
     def follow(self, chunk: Chunk, plays: Floats) -> Floats:
         if self._loss is None or type(self._loss).predict is Objective.predict:
             return np.full(len(chunk.targets), np.nan)
-        return self.predict(chunk.features, chunk.owners(), plays.reshape(-1, plays.shape[-1]))
+        return super().follow(chunk, plays)
 
 
 def predictor_for(loss: Objective) -> Predictor:

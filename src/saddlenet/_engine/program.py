@@ -6,12 +6,12 @@ import numbers
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from saddlenet._algorithms import as_algorithm
-from saddlenet._algorithms.base import VECTOR, Algorithm, Field
+from saddlenet._algorithms.base import VECTOR, Algorithm, Constants, Field
 from saddlenet._algorithms.setting import Setting
 from saddlenet._base.errors import InputError, require_count
 from saddlenet._base.limits import MAX_FEATURES, require_within
@@ -41,7 +41,7 @@ class Program:
     algorithm: Algorithm
     loss: Objective
     domain: Domain
-    constants: Mapping[str, Any]  # from Algorithm.constants, frozen for the life of the run
+    constants: Constants  # from Algorithm.constants, frozen for the life of the run
     columns: int  # a sample's features
     intercept: bool = False
     lossy: bool = False
@@ -70,12 +70,12 @@ class Program:
         return count
 
     @property
-    def stored_constants(self) -> dict[str, Any]:
+    def stored_constants(self) -> Constants:
         """As plain values, which `build_program` takes back."""
         return {name: np.asarray(value).tolist() for name, value in self.constants.items()}
 
     @cached_property
-    def seat_constants(self) -> dict[str, Any]:
+    def seat_constants(self) -> Constants:
         loss, shape = self.loss, (self.columns, self.intercept)
         terms = {
             "_linear": isinstance(loss, Loss),
@@ -91,7 +91,7 @@ class Program:
         return own | {"ridge": loss.ridge(*shape), "regularised": loss.l2 > 0}
 
     @property
-    def _parameters(self) -> dict[str, Any]:
+    def _parameters(self) -> Constants:
         """A user's parameters stay on the seat, whatever `constants` returns, if they fit there."""
         kind = type(self.algorithm)
         if kind.__module__.startswith("saddlenet."):
@@ -143,10 +143,10 @@ class Program:
         return float(np.abs(self.origin).max())
 
     @cached_property
-    def kernel(self) -> Any:
+    def kernel(self) -> Callable[..., None]:
         from saddlenet._kernels.seat.loop import compiled_loop
 
-        return compiled_loop(self.blueprint)
+        return cast(Callable[..., None], compiled_loop(self.blueprint))
 
     @cached_property
     def packed(self) -> dict[Slot, Floats]:
@@ -182,7 +182,7 @@ def build_program(
     columns: int,
     *,
     network: Network | None = None,
-    constants: Mapping[str, Any] | None = None,
+    constants: Constants | None = None,
     horizon: int | None = None,
     intercept: bool = False,
     lossy: bool = False,

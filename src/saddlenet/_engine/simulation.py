@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -85,7 +84,7 @@ def _require_compatible(program: Program, faults: Faults, compress: Compression 
         )
 
 
-def first_plays(start: Any, program: Program, own: range, agents: int) -> Floats | None:
+def first_plays(start: object, program: Program, own: range, agents: int) -> Floats | None:
     """A user's start, checked, for the block `own`."""
     if start is None:
         return None

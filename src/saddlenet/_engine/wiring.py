@@ -1,12 +1,12 @@
 """The links of a block of agents, and where each link's messages are found."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from saddlenet._algorithms import Algorithm
 from saddlenet._base.errors import InputError
-from saddlenet._base.types import Floats, Ints
+from saddlenet._base.types import Floats, Int32s, Ints
 from saddlenet._networks import Network
 
 
@@ -18,11 +18,11 @@ class Wiring(NamedTuple):
     """
 
     first_link: Ints
-    senders: Any  # int32: each link's far end, numbered as in the network
+    senders: Int32s  # each link's far end, numbered as in the network
     weights: Floats
     own_weights: Floats
-    source: Any  # int32
-    link_source: Any = None  # int32; needed only where an algorithm has a link_message
+    source: Int32s
+    link_source: Int32s | None = None  # needed only where an algorithm has a link_message
     ghosts: int = 0
     link_ghosts: int = 0
     first_agent: int = 0  # the network's number for the block's agent 0
