@@ -134,7 +134,7 @@ def _onto_simplex(v: Floats, softness: Floats, total: float) -> Floats:
     kept: Floats = np.ones_like(v)
     while True:
         x: Floats = kept * (v - (kept @ v - total) / (kept @ softness) * softness)
-        above = 1.0 * (x > 0.0)
+        above: Floats = np.where(x > 0.0, 1.0, 0.0)
         if not 0.0 < np.sum(above) < np.sum(kept):
             return np.maximum(x, 0.0)
         kept = above

@@ -85,7 +85,8 @@ class Setting:
 
     def _gradient(self, x: Floats, h: Floats, y: float) -> Floats:
         with np.errstate(all="ignore"):
-            return np.nan_to_num(PlainLoss(self.loss).gradient(x, h, y), posinf=0.0, neginf=0.0)
+            g = np.asarray(PlainLoss(self.loss).gradient(x, h, y), np.float64)
+        return np.nan_to_num(g, posinf=0.0, neginf=0.0)
 
     def _bend(self, h: Floats, y: float) -> float:
         """The curvature along the gradient at the start, or ‖g‖² where it is flat."""

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from saddlenet._base.errors import InputError
-from saddlenet._base.types import Floats
+from saddlenet._base.types import Bools, Floats
 from saddlenet._engine.program import model_length
 from saddlenet._kernels.seat.evaluate import evaluate, sample_gradients, sample_values
 from saddlenet._losses import Loss, Objective, Softmax, as_loss
@@ -65,13 +65,13 @@ def check_loss(
 
 
 def _check(loss: Objective, lines: Lines) -> None:
-    def require(holds: NDArray[np.bool_], complaint: str, *found: Floats) -> None:
+    def require(holds: Bools | np.bool_, complaint: str, *found: Floats) -> None:
         if (fails := ~holds & inside).any():
             at = int(fails.argmax())
             shown = complaint.format(*(f"{values[at]:.6g}" for values in found))
             raise AssertionError(f"{loss.name}: at {lines.place(at)}, {shown}.")
 
-    def between(middle: Floats, *ends: Floats) -> NDArray[np.bool_]:
+    def between(middle: Floats, *ends: Floats) -> Bools:
         slack = TOLERANCE * (1.0 + np.abs(middle)) + 1e-15 / NUDGE * np.abs(value)
         return (np.minimum(*ends) - slack <= middle) & (middle <= np.maximum(*ends) + slack)
 

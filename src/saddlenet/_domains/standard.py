@@ -242,7 +242,8 @@ class NuclearBall(NormBall):
         wide = matrix.shape[0] <= matrix.shape[1]
         top = np.linalg.eigh(matrix @ matrix.T if wide else matrix.T @ matrix)[1][:, -1].copy()
         pair = np.outer(top, top @ matrix) if wide else np.outer(matrix @ top, top)
-        return pair.ravel() * (-self.radius / math.sqrt(np.sum(pair * pair)))
+        vertex: Floats = pair.ravel() * (-self.radius / math.sqrt(np.sum(pair * pair)))
+        return vertex
 
     def _rows(self, dimension: int) -> int:
         return self.rows or round(math.sqrt(dimension))

@@ -22,9 +22,9 @@ class Traffic(NamedTuple):
     bytes: float = 0
 
 
-def central_traffic(samples: int, models: int, dimension: int, columns: int = 0) -> Traffic:
+def central_traffic(samples: int, models: int, dimension: int, columns: int) -> Traffic:
     """What a central learner needs: each sample sent in, and each model sent out."""
-    numbers = samples * ((columns or dimension) + 1) + models * dimension
+    numbers = samples * (columns + 1) + models * dimension
     return Traffic(samples + models, 0, 8 * numbers)
 
 

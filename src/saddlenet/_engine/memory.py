@@ -109,7 +109,7 @@ class Memory:
 
 def is_silent(outbox: Floats, row: int, width: int) -> bool:
     """A mark of silence, if a message has one, follows its `width` numbers."""
-    return outbox.shape[1] > width and outbox[row, width] != 0.0
+    return bool(outbox.shape[1] > width and outbox[row, width] != 0.0)
 
 
 def accept(inboxes: Inboxes, link: int, sent: int) -> bool:

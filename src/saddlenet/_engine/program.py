@@ -82,7 +82,7 @@ class Program:
             "_shrinks": loss.l1 > 0,
             "_lasso": loss.lasso(*shape),
             # Otherwise the L1 term's subgradient is part of the gradient.
-            "_proximal": bool({"prox", "prox_for"} & names_in_steps(type(self.algorithm))),
+            "_proximal": bool({"prox", "prox_for"} & _names(self.algorithm)),
         }
         own = {**terms, **self._parameters, **self.algorithm.implied, **self.constants}
         own |= self.algorithm._slowing
@@ -168,6 +168,11 @@ class Program:
         return sum(layout.width - layout.silent for layout in layouts)
 
 
+def _names(algorithm: Algorithm) -> frozenset[str]:
+    kind: type = type(algorithm)
+    return names_in_steps(kind)
+
+
 def _is_numeric(values: object) -> bool:
     entries = np.array(values, object)
     return entries.ndim * entries.size > 0 and all(
@@ -197,7 +202,7 @@ def build_program(
     dimension = model_length(loss, columns)
     domain = as_domain(domain).sized(dimension, loss.classes if isinstance(loss, Softmax) else None)
     warn_of_unseeded_draws(type(algorithm))
-    if "linear_minimiser" in names_in_steps(type(algorithm)) and not domain.minimises_linear:
+    if "linear_minimiser" in _names(algorithm) and not domain.minimises_linear:
         raise InputError(
             f"{algorithm.name} needs a bounded domain with a linear_minimiser, and {domain.spec} "
             "is none. Choose one such as ball:radius=10, l1-ball, simplex, box or nuclear-ball."
@@ -220,7 +225,7 @@ def build_program(
         constants = algorithm.constants(setting)
     constants = {k: np.array(v) if isinstance(v, list) else v for k, v in constants.items()}
     program = Program(algorithm, loss, domain, constants, columns, intercept, carried, sparse)
-    typed = tuple((name, value, type(value)) for name, value in constants.items())
+    typed: Hashable = tuple((name, value, type(value)) for name, value in constants.items())
     try:
         alike = _shared((algorithm, loss, domain, typed, columns, intercept, carried, sparse))
     except TypeError:  # an array is among them

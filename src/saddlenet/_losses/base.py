@@ -4,14 +4,22 @@ An `Objective` is any convex function of x. A `Loss` is its fast case, a functio
 Runtimes ask either one for `value_at` and `plus_gradient`, and add the L1 and L2 terms themselves.
 """
 
+from collections.abc import Callable
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from saddlenet._base.errors import InputError
 from saddlenet._base.specs import Component
 from saddlenet._base.types import Floats
+
+T = TypeVar("T")
+
+
+def _or_of_z(method: Callable[..., T]) -> Callable[..., T]:
+    """Tells type checkers that a `Loss` overrides this method with one of (z, y)."""
+    return method
 
 
 class Objective(Component):
@@ -27,7 +35,8 @@ class Objective(Component):
 
     Example:
         >>> class Distance(sn.Objective):
-        ...     def value(self, x, features, target):
+        ...     @_or_of_z
+    def value(self, x, features, target):
         ...         return (x - features) @ (x - features)
         ...     def gradient(self, x, features, target):
         ...         return 2.0 * (x - features)
@@ -64,6 +73,7 @@ class Objective(Component):
         """The gradient of `value` in x, or a subgradient at a kink."""
         raise NotImplementedError
 
+    @_or_of_z
     def curvature(self, x: Floats, features: Floats, target: float) -> float | Floats:
         """Optional: a number or a vector c, such that the Hessian at x is at most diag(c).
 
@@ -144,7 +154,7 @@ class Loss(Objective):
 
     steepness: ClassVar[float | None] = None  # a bound on |slope|, if there is one
 
-    def value(self, z: float, y: float) -> float:  # type: ignore[override]
+    def value(self, z: float, y: float) -> float:
         """The loss of the prediction z, without the regularisers."""
         raise NotImplementedError
 
@@ -152,7 +162,7 @@ class Loss(Objective):
         """The derivative of `value` in z, or a subgradient at a kink."""
         raise NotImplementedError
 
-    def curvature(self, z: float, y: float) -> float:  # type: ignore[override]
+    def curvature(self, z: float, y: float) -> float:
         """The second derivative in z. Optional: 0 says that none is known."""
         return 0.0
 

@@ -8,7 +8,7 @@ import numpy as np
 from saddlenet._base.types import Floats
 from saddlenet._engine.team import Team
 from saddlenet._kernels.seat.evaluate import evaluate
-from saddlenet._losses import Loss
+from saddlenet._losses import Objective
 from saddlenet._measures.regret import Measures
 from saddlenet._streams.base import Stream
 from saddlenet._streams.chunk import Chunk
@@ -17,7 +17,7 @@ from saddlenet._streams.chunk import Chunk
 class PersonalLosses:
     """They have no L2 term, since a mix is no one vector of weights."""
 
-    def __init__(self, stream: Stream, loss: Loss, agents: range) -> None:
+    def __init__(self, stream: Stream, loss: Objective, agents: range) -> None:
         self._stream, self._loss, self._agents = stream, loss, agents
         self.totals = np.zeros(len(agents))
 

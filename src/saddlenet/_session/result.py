@@ -88,7 +88,8 @@ class Result:
     def central_bytes(self) -> int:
         """What a central learner would need, to take in every row and send out every model."""
         agents, dimension = self.models.shape
-        return int(central_traffic(self._samples, self.rounds * agents, dimension).bytes)
+        columns = self._problem.program.columns
+        return int(central_traffic(self._samples, self.rounds * agents, dimension, columns).bytes)
 
     @property
     def _measured(self) -> "Measures":

@@ -11,7 +11,7 @@ from saddlenet._base.errors import InputError, require_count
 from saddlenet._base.limits import require_memory
 from saddlenet._base.types import Floats
 from saddlenet._domains import Box, Domain, as_domain
-from saddlenet._losses import Kinked, Loss, as_loss
+from saddlenet._losses import Kinked, Objective, as_loss
 from saddlenet._streams.arrays import as_floats, scaled_chunk
 from saddlenet._streams.base import Stream
 from saddlenet._streams.chunk import Chunk
@@ -42,7 +42,7 @@ class Adversary(ABC):
     agents: int
     dimension: int
     samples: int = 1  # q, for each agent and round
-    loss: Loss | str | None = None  # the run's defaults
+    loss: Objective | str | None = None  # the run's defaults
     domain: Domain | str | None = None
     lipschitz: float | None = None  # K, if the losses will keep to one
 
@@ -101,7 +101,7 @@ class AdversaryStream(Stream):
     def opening(self) -> None:
         """Round 1 comes only after the first play."""
 
-    def require_classes(self, loss: Loss) -> None:
+    def require_classes(self, loss: Objective) -> None:
         """The targets are not known yet."""
 
     def fresh(self) -> "AdversaryStream":

@@ -64,6 +64,7 @@ class PlainRanking:
         return self.trimmed_mean(self._count)
 
 
+_add, _trimmed_mean = lowered(PlainRanking.add), lowered(PlainRanking.trimmed_mean)
 _COUNT, _CAPACITY, _ROWS = 0, 1, 8  # places in the buffer
 
 
@@ -111,7 +112,6 @@ class Ranking(Pooled):
 
 register_model(Ranking)(PooledModel)
 give_members(Ranking)
-_add, _trimmed_mean = lowered(PlainRanking.add), lowered(PlainRanking.trimmed_mean)
 
 
 def _item(kind: Ranking, _: Kind) -> Kind:

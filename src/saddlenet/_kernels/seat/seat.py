@@ -49,8 +49,9 @@ def seat_view(plan: Blueprint) -> View:
     mixed: Members = {part.name: mixed_member(plan, part) for part in parts if len(part.shape) < 2}
     awake = Member(types.boolean, places.awake) if plan.lossy else flag(True)
     declared = fields_of(plan.constants, lambda f: f.pointer(Slot.CONSTANTS, INT64(0)))
-    if "_step_power" in declared and "step" in declared:
-        declared["step"] = _slowed(declared["step"], declared["_step_power"])
+    step, power = declared.get("step"), declared.get("_step_power")
+    if isinstance(step, Member) and isinstance(power, Member):
+        declared["step"] = _slowed(step, power)
     declared |= fields_of(plan.state, lambda f: f.row(Slot.STATE, f.agent, plan.state.stride), True)
     members: Members = {
         "agent": Member(types.int64, places.agent_number),
