@@ -187,7 +187,7 @@ def build_program(
     columns: int,
     *,
     network: Network | None = None,
-    constants: Constants | None = None,
+    constants: Mapping[str, object] | None = None,
     horizon: int | None = None,
     intercept: bool = False,
     lossy: bool = False,
@@ -224,10 +224,11 @@ def build_program(
         setting.try_loss()
         constants = algorithm.constants(setting)
     constants = {k: np.array(v) if isinstance(v, list) else v for k, v in constants.items()}
-    program = Program(algorithm, loss, domain, constants, columns, intercept, carried, sparse)
-    typed: Hashable = tuple((name, value, type(value)) for name, value in constants.items())
+    shape = columns, intercept, carried, sparse
+    program = Program(algorithm, loss, domain, constants, *shape)
+    typed = tuple((name, value, type(value)) for name, value in constants.items())
     try:
-        alike = _shared((algorithm, loss, domain, typed, columns, intercept, carried, sparse))
+        alike = _shared(cast(Hashable, (algorithm, loss, domain, typed, *shape)))
     except TypeError:  # an array is among them
         return program
     alike[:] = alike or [program]

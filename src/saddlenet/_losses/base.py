@@ -35,8 +35,7 @@ class Objective(Component):
 
     Example:
         >>> class Distance(sn.Objective):
-        ...     @_or_of_z
-    def value(self, x, features, target):
+        ...     def value(self, x, features, target):
         ...         return (x - features) @ (x - features)
         ...     def gradient(self, x, features, target):
         ...         return 2.0 * (x - features)
@@ -65,6 +64,7 @@ class Objective(Component):
         """The length of x, where a sample has `columns` features. Optional: as many."""
         return columns
 
+    @_or_of_z
     def value(self, x: Floats, features: Floats, target: float) -> float:
         """The sample's loss at x, without the regularisers."""
         raise NotImplementedError

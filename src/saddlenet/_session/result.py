@@ -191,8 +191,8 @@ class Result:
     def _models(self) -> Models:
         about, loss = self._problem.stream.description, self._problem.program.loss
         reading = about.schema, about.options
-        use = loss.classifies, self._predictor, self._problem.program.columns
-        return Models(self.sites, self.models, *reading, *use)
+        columns = self._problem.program.columns
+        return Models(self.sites, self.models, *reading, loss.classifies, self._predictor, columns)
 
     def predict(
         self, rows: Any, site: str | int | None = None, probabilities: bool = False, **reading: Any
