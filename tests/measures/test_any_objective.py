@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 
 import saddlenet as sn
+from saddlenet._measures import regret
 from saddlenet._measures.comparator import solve_comparator
 
 DOMAINS = [sn.Reals(), sn.Ball(0.5), sn.Box(-0.2, 0.3), sn.Simplex(), sn.L1Ball(0.7)]
@@ -262,6 +263,19 @@ def test_minimisers_of_least_squares_and_in_a_comparison():
     for row, step in zip(rows, (0.01, 0.02), strict=True):
         expected = sn.run(stream, "cycle", Plain(step), path=path).regret.dynamic
         assert row.measure("dynamic").mean == pytest.approx(expected, rel=1e-10)
+
+
+def test_a_tuned_comparison_solves_each_stream_once(monkeypatch):
+    solved, solve_once = [], regret.solve_comparator
+
+    def counted(stream, *problem, **options):
+        solved.append(stream.rounds)
+        return solve_once(stream, *problem, **options)
+
+    monkeypatch.setattr(regret, "solve_comparator", counted)
+    options = {"path": "minimisers", "measure": "dynamic", "tune": [0.01, 0.02, 0.05], "threads": 2}
+    sn.compare(MOVING, "cycle", {"one": Plain, "other": Plain}, Distance, **options)
+    assert solved == [6, 24]
 
 
 def test_a_round_with_no_minimiser_is_named():

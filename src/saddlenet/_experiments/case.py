@@ -12,7 +12,16 @@ from saddlenet._base.errors import InputError, require_count
 from saddlenet._experiments import tuning
 from saddlenet._experiments.criteria import CRITERIA, REGRET, Criterion
 from saddlenet._experiments.standings import Entry
-from saddlenet._experiments.trials import LARGE_MODELS, TUNING, Draw, Runner, Supply, Trial, draws
+from saddlenet._experiments.trials import (
+    LARGE_MODELS,
+    TUNING,
+    Draw,
+    Runner,
+    Solved,
+    Supply,
+    Trial,
+    draws,
+)
 from saddlenet._networks import Network
 from saddlenet._privacy import as_budget, notes_on
 from saddlenet._session.problem import pose
@@ -67,6 +76,7 @@ class Case:
         self._cut = 0
         if procedure.grid is not None:
             self._plan_tuning(procedure.grid, procedure.seed, stream)
+        self._solved = {draw: Solved() for draw in self._tuning}  # every search shares them
         self._draws = draws(procedure.seed, self._trials(procedure))
         self._note_differences()
 
@@ -154,6 +164,7 @@ class Case:
     def rows(self, runner: Runner) -> list[Entry]:
         searches = {label: self._search(runner, each) for label, each in self._candidates.items()}
         chosen = dict(self.algorithms)
+        self._solved.clear()
         for label, search in searches.items():
             chosen[label] = chosen[label]._fixing(search.chosen)
             for name in filter(search.is_edge, search.chosen):
@@ -198,7 +209,9 @@ class Case:
         if isinstance(problem.path, np.ndarray):
             keywords["path"] = problem.path[start : stop or None]
         if not self._cut:
-            return runner.run(self.source.open, draws, algorithms, keywords, self._large)
+            return runner.run(
+                self.source.open, draws, algorithms, keywords, self._large, self._solved
+            )
 
         def window(draw: Draw) -> tuple[Stream, Network]:
             whole, network = self.source.open(draw)
@@ -206,7 +219,7 @@ class Case:
 
         if limits := problem.constraints:
             keywords["constraints"] = dataclasses.replace(limits, skipped=start)
-        return runner.run(window, draws, algorithms, keywords, self._large)
+        return runner.run(window, draws, algorithms, keywords, self._large, self._solved)
 
     def described(self) -> dict[str, Any]:
         stream, program = self.problem.stream, self.problem.program

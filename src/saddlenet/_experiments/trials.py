@@ -25,6 +25,7 @@ from saddlenet._measures.regret import Curves, MeanLoss, Regret
 from saddlenet._measures.scorer import Violation
 from saddlenet._networks import GENERATORS, Network, Topology
 from saddlenet._session.problem import Problem, on_network, pose
+from saddlenet._session.result import Result
 from saddlenet._session.session import Session
 from saddlenet._streams.adversaries import AdversaryStream
 from saddlenet._streams.base import Stream
@@ -181,6 +182,25 @@ class Trial:
     test: HeldOut | None = field(default=None, repr=False, kw_only=True)
 
 
+class Solved:
+    """One trial's comparators, by the rounds that they are for. Threads share them."""
+
+    def __init__(self) -> None:
+        self._found: dict[int, Comparator] = {}
+        self._solving = threading.Lock()
+
+    def result(self, session: Session) -> Result:
+        if isinstance(session.problem.stream, AdversaryStream):  # each run meets other losses
+            return session.result()
+        with self._solving:
+            if session.rounds not in self._found:
+                result = session.result()
+                if result._measures:
+                    self._found[session.rounds] = result._measures.comparator
+                return result
+        return session.result(self._found[session.rounds])
+
+
 class Runner:
     """`on_run` is called after each run, from any thread, with the number finished so far."""
 
@@ -195,25 +215,30 @@ class Runner:
         draws: Sequence[Draw],
         algorithms: Sequence[Algorithm],
         keywords: Mapping[str, Any],
-        large: bool = False,
+        large: bool,
+        solved: Mapping[Draw, Solved],
     ) -> list[list[Trial]]:
-        """For each algorithm, its trials. `keywords` are those of `pose`."""
+        """For each algorithm, its trials. `keywords` are those of `pose`.
+
+        `solved` is for the draws whose comparators serve more than one call.
+        """
         # A job opens its trial once. With few trials, the algorithms are shared among jobs.
         few = len(draws) < 2 * self.threads and not large
         size = max(1, len(algorithms) // (2 * self.threads)) if few else len(algorithms)
         groups = [list(algorithms[at : at + size]) for at in range(0, len(algorithms), size)]
         jobs = [(draw, group) for draw in draws for group in groups]
+        kept = {draw: Solved() for draw in draws if len(groups) > 1} | dict(solved)
         alone = large or len(jobs) == 1
 
         def work(job: Job) -> list[Trial]:
             draw, group = job
             stream, network = open_trial(draw)
-            solved: dict[int, Comparator] = {}
+            comparators = kept.get(draw) or Solved()
             threads, shared, trials = self._asked if alone else 1, dict(keywords), []
             for algorithm in group:
                 problem = pose(stream, network, algorithm, seed=draw.seed, **shared)
                 shared["test"] = problem.test  # read once, in this trial's units
-                trials.append(self._trial(draw, problem, threads, solved))
+                trials.append(self._trial(draw, problem, threads, comparators))
             return trials
 
         done = [trial for trials in self._map(work, jobs, alone) for trial in trials]
@@ -248,18 +273,13 @@ class Runner:
                 self._stopped = len(done) < len(jobs)
         return [done[place] for place in range(len(jobs))]
 
-    def _trial(
-        self, draw: Draw, problem: Problem, threads: int | None, solved: dict[int, Comparator]
-    ) -> Trial:
-        """`solved` holds this trial's comparators, by the rounds that they are for."""
+    def _trial(self, draw: Draw, problem: Problem, threads: int | None, solved: Solved) -> Trial:
         session = Session(problem, threads=threads)
         for _ in session.steps():
             if self._stopped:
                 raise InterruptedError
-        result = session.result(solved.get(session.rounds))
+        result = solved.result(session)
         measures = result._measures
-        if measures and not isinstance(problem.stream, AdversaryStream):
-            solved[result.rounds] = measures.comparator
         overflowed = measures is not None and not measures.is_finite
         with self._lock:
             self._finished += 1
