@@ -2,6 +2,7 @@
 
 import glob
 import re
+import runpy
 import shlex
 import sys
 import types
@@ -11,7 +12,7 @@ import pytest
 from commands import saddlenet
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 NUMBER = re.compile(r"-?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?")
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -51,6 +52,9 @@ def test_examples_run(page, tmp_path, monkeypatch, request, capsys):
         if language == "python":
             exec(compile(code, path, "exec"), vars(module))
         printed = capsys.readouterr().out
+        for script, *arguments in map(str.split, re.findall(r"^python (docs/.*)", code, re.M)):
+            monkeypatch.setattr(sys, "argv", [script, *arguments])
+            runpy.run_path(str(ROOT / script), run_name="__main__")
         for line in re.findall(r"^saddlenet (.*)", code.replace("\\\n", ""), re.M):
             words = (sorted(glob.glob(word)) or [word] for word in shlex.split(line, comments=True))
             done = saddlenet(shlex.join(word for each in words for word in each))
@@ -71,4 +75,4 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    assert [page.name for page in PAGES[2:] if f"docs/{page.name}" not in readme] == []

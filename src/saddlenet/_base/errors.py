@@ -5,7 +5,6 @@ import numbers
 import warnings
 from collections.abc import Iterable
 from itertools import islice
-from typing import cast
 
 _COMPARED = 200  # characters of a name. Comparing takes quadratic time
 
@@ -67,6 +66,5 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
 
 
 def require_count(name: str, value: object, least: int = 1) -> None:
-    whole = type(value) is int or (isinstance(value, numbers.Integral) and type(value) is not bool)
-    if not whole or cast(int, value) < least:
+    if type(value) is bool or not isinstance(value, int | numbers.Integral) or int(value) < least:
         raise InputError(f"{name} is {value!r}, but it must be a whole number, at least {least}.")

@@ -5,7 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, overload
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
@@ -154,20 +154,16 @@ def _joined(values: dict[str, Any]) -> dict[str, Any]:
     return {name: ",".join(v) if isinstance(v, list) else v for name, v in values.items()}
 
 
-@overload
-def with_recipe(command: Command) -> Command: ...
-@overload
-def with_recipe(*, leave_out: Collection[str], **defaults: str) -> Callable[[Command], Command]: ...
-def with_recipe(
-    command: Command | None = None, *, leave_out: Collection[str] = (), **defaults: str
-) -> Any:
+def with_recipe(leave_out: Collection[str] = (), **defaults: str) -> Callable[[Command], Command]:
     """Give a command the flags that say what to run on, as its argument `recipe`.
 
     Where that argument has the default None, it is None when no such flag is given. A command
     with the argument `picks` takes a forecast's flags too, and finds there those that are given.
     """
-    if command is None:
-        return functools.partial(with_recipe, leave_out=leave_out, **defaults)
+    return functools.partial(_with_recipe, leave_out=leave_out, defaults=defaults)
+
+
+def _with_recipe(command: Command, leave_out: Collection[str], defaults: dict[str, str]) -> Command:
     own = dict(inspect.signature(command).parameters)
     optional = own.pop("recipe").default is None
     picks = _FORECAST_FLAGS if own.pop("picks", None) else {}

@@ -18,7 +18,7 @@ def _flag(name: str, metavar: str | None, text: str) -> Any:
     return typer.Option(name, metavar=metavar, help=text, rich_help_panel="Comparison")
 
 
-@with_recipe
+@with_recipe()
 def compare(
     recipe: Any = None,
     algorithms: Annotated[

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from saddlenet._session.recipe import Recipe
 
 
-@with_recipe
+@with_recipe()
 def run(
     recipe: "Recipe",
     algorithm: Annotated[

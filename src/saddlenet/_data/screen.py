@@ -46,7 +46,7 @@ class Ranges(NamedTuple):
 
     low: Floats
     high: Floats
-    count: Floats
+    accepted: Floats
     zeros: Floats
     fractions: Floats  # how many were no whole number
     spike: Floats  # the last one that was set aside
@@ -157,7 +157,7 @@ def _clean(
             value, at = values[row, column], (sites[row], column)
             if math.isnan(value):
                 continue
-            first = seen.count[at] == 0.0
+            first = seen.accepted[at] == 0.0
             if first or not seen.low[at] <= value <= seen.high[at]:
                 below = value < (0.0 if first else seen.low[at])
                 vouched = value >= bounds[column, 0] if below else value <= bounds[column, 1]
@@ -172,7 +172,7 @@ def _clean(
                     continue  # there is nothing to judge it by, so it must not vouch for others
                 seen.low[at] = value if first else min(seen.low[at], value)
                 seen.high[at] = value if first else max(seen.high[at], value)
-            seen.count[at] += 1.0
+            seen.accepted[at] += 1.0
             seen.zeros[at] += value == 0.0
             seen.fractions[at] += value != np.floor(value)
             seen.repeats[at] = 0.0
@@ -186,12 +186,12 @@ def _is_far_code(seen: Ranges, at: tuple[int, int], value: float, kind: int) -> 
     on_its_side = max(-low if value < 0.0 else high, 0.0)
     if abs(value) >= UNSQUARABLE or abs(value) > (3.0 if kind == _SURE else 10.0) * on_its_side:
         return True
-    known = kind == _SURE or seen.count[at] >= STEADY_AFTER
+    known = kind == _SURE or seen.accepted[at] >= STEADY_AFTER
     return bool(known and abs(value) >= 999.0 and distance > max(2.0 * (high - low), 0.5 * size))
 
 
 def _is_spike(seen: Ranges, at: tuple[int, int], value: float, beyond: float) -> bool:
-    low, high, count = seen.low[at], seen.high[at], seen.count[at]
+    low, high, count = seen.low[at], seen.high[at], seen.accepted[at]
     size, distance = max(abs(low), abs(high)), max(value - high, low - value)
     if size == 0.0:
         return bool(count >= STEADY_AFTER and abs(value) >= VAST)

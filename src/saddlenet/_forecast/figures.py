@@ -17,6 +17,7 @@ from saddlenet._tasks.forecasting.outline import Outline
 from saddlenet._tasks.forecasting.scores import METHODS
 
 SHOWN_STEPS, LEAST_HISTORY = 240, 36
+_BAND = style.BLUE, 0.2  # a colour and its opacity
 # For ticks of years, months, days, hours, minutes and seconds, and for one that begins the next.
 _DATES = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"]
 _FIRST_DATES = ["%Y", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M:%S"]
@@ -38,16 +39,15 @@ def fan_figure(result: Forecast, titles: Mapping[int, str]) -> Figure:
     coming = np.concatenate([_moments(result, t, t + 1) for t in result.steps - 1 + ahead])
     across = 2 if len(titles) > 3 else 1
     figure, panels = _panels(result, len(titles) // across, across)
-    for place, (axes, site) in enumerate(zip(panels.flat, titles, strict=True)):
+    for place, (axes, site) in enumerate(zip(panels, titles, strict=True)):
         _readings(axes, times, due["actual"][:, place, 0])
         made = dict(zip(outline.columns, style.drawable(result._latest[site]).T, strict=True))
         unbroken = len(ahead) == ahead[-1] > 1  # between other horizons nothing is known
         for depth, (label, low, high) in enumerate(_bands(outline, made)):
-            look = {"color": style.BLUE, "alpha": 0.2, "label": label}
             if unbroken:
-                axes.fill_between(coming, low, high, linewidth=0, **look)
+                axes.fill_between(coming, low, high, linewidth=0, color=_BAND, label=label)
             else:
-                axes.vlines(coming, low, high, linewidth=4 + 2 * depth, **look)
+                axes.vlines(coming, low, high, linewidth=4 + 2 * depth, color=_BAND, label=label)
         mark = ".-" if unbroken else "o"
         axes.plot(coming, made["forecast"], mark, color=style.BLUE, label="forecast")
         axes.set_title(titles[site], loc="left")
@@ -70,10 +70,11 @@ def backtest_figure(result: Forecast, site: int, horizons: Sequence[int]) -> Fig
     outline = result._problem.settings.outline
     times, due = _last_steps(result, SHOWN_STEPS, [site])
     figure, panels = _panels(result, len(horizons), 1)
-    for axes, k in zip(panels.flat, horizons, strict=True):
+    for axes, k in zip(panels, horizons, strict=True):
         low, high, forecast = (due[name][:, 0, k] for name in ("low", "high", "forecast"))
-        look = {"color": style.BLUE, "label": _interval_label(outline)}
-        axes.fill_between(times, low, high, alpha=0.18, linewidth=0, **look)
+        axes.fill_between(
+            times, low, high, linewidth=0, color=_BAND, label=_interval_label(outline)
+        )
         _readings(axes, times, due["actual"][:, 0, k])
         axes.plot(times, forecast, color=style.BLUE, linewidth=1.1, label="forecast")
         name = short(result.sites[site])
@@ -97,7 +98,7 @@ def _last_steps(
     return _moments(result, start, result.steps), dict(columns)
 
 
-def _panels(result: Forecast, rows: int, across: int) -> tuple[Figure, NDArray[np.object_]]:
+def _panels(result: Forecast, rows: int, across: int) -> tuple[Figure, list[Axes]]:
     settings = result._problem.settings
     figure, panels = style.panels(rows, across, 2.4 if rows == 1 else 1.65, sharex=True)
     if settings.clock.rules.dated:
@@ -111,7 +112,7 @@ def _panels(result: Forecast, rows: int, across: int) -> tuple[Figure, NDArray[n
         axes.margins(x=0.015)
     for axes in () if settings.table.get("wide") else panels[:, 0]:
         axes.set_ylabel(short(settings.target, 18))
-    return figure, panels
+    return figure, list(panels.flat)
 
 
 def _readings(axes: Axes, times: NDArray[np.generic], values: Floats) -> None:
@@ -121,8 +122,8 @@ def _readings(axes: Axes, times: NDArray[np.generic], values: Floats) -> None:
 def _moments(result: Forecast, start: int, stop: int) -> NDArray[np.generic]:
     clock = result._problem.settings.clock
     if not clock.rules.dated:
-        return clock.instant_at(np.arange(start, stop) + 1.0)
-    return (1e6 * clock.local_seconds(start, stop)).astype("datetime64[us]")
+        return np.asarray(clock.instant_at(np.arange(start, stop) + 1.0))
+    return np.asarray(1e6 * clock.local_seconds(start, stop)).astype("datetime64[us]")
 
 
 @style.styled()

@@ -92,7 +92,7 @@ def _with_the_one_screen(header: Header, arrays: Arrays) -> None:
         (mean, scale), known = units.get(name, (0.0, 1.0)), ranges.get(name, {"count": 0})
         ends = (mean + scale * known[end] if known["count"] else 0.0 for end in ("low", "high"))
         table.append([*ends, known["count"]])
-    for name, values in zip(("low", "high", "count"), np.array(table).T, strict=True):
+    for name, values in zip(("low", "high", "accepted"), np.array(table).T, strict=True):
         arrays[f"screen.{name}"] = values[None]
 
 
