@@ -15,11 +15,13 @@ SEASON = 24
 
 @functools.cache
 def readings(name):
-    """A column for each site, and a row for each hour."""
+    """A column for each site, and a row for each step."""
     if name == "Load":
         rows = pd.read_csv(DATA / "load" / "DAY_AHEAD_regional_Load.csv")
         hours = pd.to_timedelta(rows["Period"], "h")
         return rows[["1", "2", "3"]].set_index(pd.to_datetime(rows.iloc[:, :3]) + hours)
+    if name == "Flu":
+        return pd.read_csv(DATA / "flu" / "admissions.csv", index_col="time", parse_dates=True)
     if name == "Beijing":
         rows = pd.concat(map(pd.read_csv, beijing_files()))
         rows["time"] = pd.to_datetime(rows[["year", "month", "day", "hour"]])

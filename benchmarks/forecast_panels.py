@@ -1,15 +1,24 @@
-"""Ten competition panels, and the scores that were published on them.
+"""`forecast` on ten competition panels, beside published scores and pooled LightGBM.
+
+Usage: python benchmarks/forecast_panels.py [speed | PANEL ...]
 
 Each panel's series are aligned at their ends. The last `horizon` readings are the test, and are
 forecast from one origin.
 """
 
 import functools
+import sys
+import time
+import warnings
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from forecast_cases import DATA
+from forecast_peers import auto_ets, remembered, trees_median
+from work import report
+
+import saddlenet as sn
 
 LEVELS = np.arange(1, 10) / 10
 KINDS = {"monthly": ("MS", 12), "quarterly": ("QS", 4), "yearly": ("YS", 1)}
@@ -60,5 +69,54 @@ def weighted_quantile_loss(case, quantiles):
     return float(2 * losses.mean() / np.nansum(abs(case.test)))
 
 
-def published():
-    return pd.read_csv(DATA / "competitions" / "published.csv").set_index(["model", "panel"])
+def forecast(case):
+    """The quantiles (levels, horizon, series), and the backtest's RMSE over `alone`."""
+    options = {"wide": True, "time": "time", "ahead": f"1-{len(case.test)}", "quantiles": LEVELS}
+    with warnings.catch_warnings(action="ignore", category=sn.SaddlenetWarning):
+        result = sn.forecast(case.history.reset_index(), **options)
+    made = pd.DataFrame(result.forecast).pivot(index="ahead", columns="site")
+    gains = [score["relative_rmse"]["alone"] for score in result.ahead.values()]
+    quantiles = [made[f"q{level}"][case.history.columns] for level in LEVELS]
+    return np.array(quantiles), np.exp(np.log(gains).mean())
+
+
+def scores(name):
+    """Each over the seasonal naive forecast's."""
+    published = pd.read_csv(DATA / "competitions" / "published.csv")
+    published = published[published["panel"] == name].set_index("model")[["MASE", "WQL"]]
+    case, naive = panel(name), published.loc["seasonal_naive"]
+    quantiles, gain = forecast(case)
+    published.loc["ours"] = mase(case, quantiles[4]), weighted_quantile_loss(case, quantiles)
+    trees = remembered(f"lightgbm-{name}", lambda: mase(case, trees_median(case)))
+    relative = (published / naive).loc[["ours", "auto_ets", "tirex"]].unstack()
+    row = {f"{score} {model}": value for (score, model), value in relative.items()}
+    return row | {"MASE lightgbm": trees / naive["MASE"], "over alone": gain}
+
+
+def accuracy(names):
+    table = pd.DataFrame({name: scores(name) for name in names}).T
+    worst = (table["MASE ours"] / table["MASE auto_ets"]).max()
+    for title, group in {"in view": TUNED_ON, "held out": HELD_OUT, "all": names}.items():
+        if set(group) <= set(names):
+            table.loc[title] = np.exp(np.log(table.loc[list(group)]).mean())
+    print(table.round(3).to_string())
+    if len(names) == len(TUNED_ON + HELD_OUT):
+        for column, most in {"MASE ours": 0.79, "WQL ours": 0.68, "over alone": 0.96}.items():
+            report("Ten panels, geometric mean", column, table.loc["all", column], most=most)
+    report("The worst panel", "MASE over AutoETS's", worst, most=1.02)
+
+
+def speed():
+    """Both give nine quantiles at 12 horizons on all cores, and ours a backtest as well."""
+    case, taken = panel("hospital"), []
+    for forecaster in forecast, auto_ets:
+        forecaster(case._replace(history=case.history.iloc[:, :8]))  # to compile
+        began = time.perf_counter()
+        forecaster(case)
+        taken.append(time.perf_counter() - began)
+    detail = "{:.1f} s, against {:.1f} s".format(*taken)
+    report("Hospital, speed over AutoETS", detail, taken[1] / taken[0], least=10)
+
+
+if __name__ == "__main__":
+    speed() if sys.argv[1:] == ["speed"] else accuracy(sys.argv[1:] or [*TUNED_ON, *HELD_OUT])

@@ -1,12 +1,65 @@
-"""Backtests of two central forecasters, which see every site's rows. Neither sees the future."""
+"""Central forecasters, which see every site's rows. None sees the future.
 
+They are slow, so `remembered` keeps their results in the user's cache. Delete it to run them again.
+"""
+
+import json
+import os
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 REFITS = 8
 MSTL_FITS, MSTL_WINDOW = 1200, 8 * 168
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "saddlenet-benchmarks")
+
+
+def remembered(name, work):
+    if not (path := CACHE / f"{name}.json").exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(work()))
+    return json.loads(path.read_text())
+
+
+def trees_median(case, rows=150_000):
+    """(horizon, series): one LightGBM model for a panel, fitted to the absolute error.
+
+    It has the latest readings and their means, less the last season's mean and over the series'
+    seasonal change, the horizon, and the readings in the target's phase.
+    """
+    import lightgbm
+
+    y, season, horizon = case.history, case.season, len(case.test)
+    level = y.rolling(max(season, 2), 1).mean()
+    scale = y.diff(season).abs().expanding().mean().fillna(y.diff().abs().expanding().mean())
+    scale = scale.where(scale > 0, 1.0)
+    seen = [y.shift(lag) for lag in range(max(season + 1, 6))]
+    seen += [y.rolling(n * max(season, 2), 1).mean() for n in (2, 3)] + [y.expanding().mean()]
+    common = [(each - level) / scale for each in seen] + [level / scale, y.notna().cumsum()]
+    rng, lessons, asked = np.random.default_rng(0), [], []
+    for h in range(1, horizon + 1):
+        in_phase = [(y.shift(-h % season + k * season) - level) / scale for k in range(3)]
+        table = np.stack([*common, *in_phase, 0 * y + h, (y.shift(-h) - level) / scale], axis=2)
+        labelled = table[np.isfinite(table[..., -1])]
+        lessons.append(rng.permutation(labelled)[: rows // horizon])
+        asked.append(table[-1, :, :-1])
+    lessons, settings = np.concatenate(lessons), {"objective": "l1", "verbose": -1, "max_bin": 63}
+    model = lightgbm.train(settings, lightgbm.Dataset(lessons[:, :-1], lessons[:, -1]), 200)
+    made = np.array([model.predict(each) for each in asked])
+    return np.maximum(level.to_numpy()[-1] + scale.to_numpy()[-1] * made, 0.0)
+
+
+def auto_ets(case):
+    """statsforecast's, on all cores."""
+    from statsforecast import StatsForecast
+    from statsforecast.models import AutoETS
+
+    rows = case.history.rename_axis("ds").reset_index()
+    rows = rows.melt("ds", var_name="unique_id", value_name="y").dropna()
+    models = StatsForecast([AutoETS(case.season)], case.history.index.freqstr, n_jobs=-1)
+    return models.forecast(df=rows, h=len(case.test), level=[20, 40, 60, 80])
 
 
 def trees_backtest(frame, ahead):

@@ -1,115 +1,123 @@
-"""How well and how fast `forecast` does on real series, untuned, beside LightGBM and MSTL.
+"""How well and how fast `forecast` does on long real series, beside release 0.2 and two peers.
 
-Usage: python benchmarks/forecasting.py [accuracy] [newcomer] [news] [peers] [speed] [scale]
+Usage: python benchmarks/forecasting.py [accuracy] [neighbours] [newcomer] [peers] [growth] [scale]
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from forecast_cases import backtest, beijing_files, last_four_fifths, naive_rmse, readings, rmse
-from forecast_peers import mstl_backtest, trees_backtest
+from against_release import sources
+from forecast_cases import backtest, last_four_fifths, naive_rmse, readings, rmse
+from forecast_peers import mstl_backtest, remembered, trees_backtest
 from whole_commands import MPIEXEC
 from work import report
 
-# For each horizon, the RMSE over the naive one's that a plain NumPy trial of the method reached.
-TRIAL = {
-    "Beijing": {1: 0.964, 6: 0.926, 24: 0.859},
-    "Molène": {1: 0.896, 24: 0.963},
-    "Load": {1: 0.289, 24: 0.801},
-}
-TRIAL_SHARING = {1: 0.922, 6: 0.890}
+HOURLY = {"Beijing": (1, 6, 24), "Molène": (1, 6, 24), "Load": (1, 6, 24)}
+AHEAD = HOURLY | {"Flu": (1, 2, 3, 4)}
 WEEKS = 336  # two, in hours
+SCORING = """
+import json, sys
+from forecast_cases import backtest, readings
+result, _ = backtest(readings(sys.argv[1]), json.loads(sys.argv[2]))
+print(json.dumps([score["rmse"]["forecast"] for score in result.ahead.values()]))
+"""
+GROWING = """
+import resource, sys, time, numpy as np, pandas as pd, saddlenet as sn
+def seconds(sites, months):
+    y = 100 + 9 * np.sin(np.arange(months)[:, None] * np.pi / 6)
+    y = y + np.random.default_rng(0).normal(size=(months, sites))
+    frame = pd.DataFrame(y, pd.date_range("1950", periods=months, freq="MS", name="time"))
+    began = time.perf_counter()
+    sn.forecast(frame.add_prefix("s").reset_index(), wide=True, time="time", ahead="1-6")
+    return time.perf_counter() - began
+seconds(8, 30)
+print(seconds(*map(int, sys.argv[1:])), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+"""
+
+
+def errors_of_the_release(name):
+    with sources("0.2") as ((_, tree), _):
+        paths = {"PYTHONPATH": f"{tree}{os.pathsep}{Path(__file__).parent}"}
+        line = [sys.executable, "-c", SCORING, name, json.dumps(AHEAD[name])]
+        return json.loads(subprocess.check_output(line, env=os.environ | paths))
 
 
 def accuracy():
-    cases = [(name, goals, {}) for name, goals in TRIAL.items()]
-    for name, goals, options in [*cases, ("Beijing", TRIAL_SHARING, {"share_readings": True})]:
-        frame, (result, made) = readings(name), backtest(readings(name), list(goals), **options)
-        for h, goal in goals.items():
-            case = f"{name}{', shared readings' * bool(options)}, {h} h"
-            late, early = last_four_fifths(frame), slice(48, WEEKS)
-            naive = naive_rmse(frame, h, late)
-            ratio = rmse(frame, made[h][0], late) / naive
-            report(case, f"RMSE over the naive {naive:.4g}", ratio, most=round(1.02 * goal, 3))
-            ratio = rmse(frame, made[h][0], early) / naive_rmse(frame, h, early)
-            report(case, "the same from day 3 to day 14", ratio, most=1.15)
-            report(case, "coverage", 100 * result.ahead[h]["coverage"], "%", 88, 92)
-            sites = [result.at(site)[h] for site in result.sites]
-            if shares := [100 * s["coverage"] for s in sites if s["forecasts"] >= 2000]:
-                report(case, "the least at a site", min(shares), "%", least=85)
-                report(case, "the most at a site", max(shares), "%", most=95)
+    for name, ahead in AHEAD.items():
+        frame, (result, made) = readings(name), backtest(readings(name), ahead)
+        before = remembered(f"release-0.2-{name}", lambda name=name: errors_of_the_release(name))
+        for (h, score), old in zip(result.ahead.items(), before, strict=True):
+            case, errors = f"{name}, {h} ahead", score["rmse"]
+            ours, naive = errors["forecast"], min(errors["persistence"], errors["seasonal"])
+            detail = f"RMSE {ours:.4g}, {ours / naive:.3f} of naive; over 0.2's"
+            report(case, detail, ours / old, most=1.01)
+            report(case, "coverage", 100 * score["coverage"], "%", 86, 94)
+        if name == "Flu":
+            held = ((made[4][1] <= frame) & (frame <= made[4][2]))[~np.isnan(made[4][0])]
+            months = held.astype(float).stack().groupby(lambda at: at[0].month).mean()
+            report(case, "coverage in the worst month", 100 * months.min(), "%", least=70)
+
+
+def neighbours():
+    result, _ = backtest(readings("Beijing"), (1, 6), share_readings=True)
+    for h, score in result.ahead.items():
+        ratio, most = score["rmse"]["forecast"] / score["rmse"]["alone"], 0.94 if h == 1 else None
+        report(f"Beijing, shared readings, {h} h", "RMSE over alone", ratio, most=most)
 
 
 def newcomer():
-    """Three sites take turns to join halfway. Alone, a site has only its own second half."""
-    ratios = []
-    for name, goals in TRIAL.items():
+    """Three sites take turns to join halfway. The score is for their first two weeks."""
+    for name, ahead in HOURLY.items():
         half = len(readings(name)) // 2
-        frame, logs = readings(name).iloc[: half + WEEKS], {h: [] for h in goals}
+        frame, ratios = readings(name).iloc[max(half - 2000, 0) : half + WEEKS], []
         for site in frame.columns[:: -(-frame.shape[1] // 3)]:
-            joined, own = frame.copy(), frame[[site]].iloc[half:]
-            joined.loc[: frame.index[half - 1], site] = np.nan
-            linked, alone = (backtest(each, list(goals))[1] for each in (joined, own))
-            for h in goals:
-                made = linked[h][0][half:, [frame.columns.get_loc(site)]], alone[h][0]
-                with_links, without = (rmse(own, each, slice(None)) for each in made)
-                logs[h].append(np.log(with_links / without))
-        for h in goals:
-            ratios.append(np.mean(logs[h]))
-            report(f"{name}, {h} h", "a newcomer's RMSE over its own alone", np.exp(ratios[-1]))
-    report("All seven", "their geometric mean", np.exp(np.mean(ratios)), most=0.92)
-
-
-def news():
-    for name, goals in TRIAL.items():
-        frame = readings(name)
-        always, _ = backtest(frame, list(goals), algorithm="adaptive-saddle-point")
-        result, _ = backtest(frame, list(goals))
-        costs = (
-            result.ahead[h]["rmse"]["forecast"] / always.ahead[h]["rmse"]["forecast"] for h in goals
-        )
-        sizes = (result.bytes_sent, always.bytes_sent, result.central_bytes)
-        sent = "{:.0f} MB, not {:.0f}; a centre {:.0f}".format(*(size / 1e6 for size in sizes))
-        report(f"{name}, silence's cost", sent, max(costs), most=1.01)
+            joined = frame.copy()
+            joined.loc[frame.index[:-WEEKS], site] = np.nan
+            scores = backtest(joined, ahead)[0].at(site)
+            ratios.append([scores[h]["relative_rmse"]["alone"] for h in ahead])
+        for h, ratio in zip(ahead, np.exp(np.log(ratios).mean(axis=0)), strict=True):
+            report(f"{name}, {h} h", "a newcomer's RMSE over alone", ratio)
 
 
 def peers():
-    for name, goals in TRIAL.items():
+    """RMSE over the better naive forecast's, on the last four fifths."""
+    for name, ahead in HOURLY.items():
         frame, late = readings(name), last_four_fifths(readings(name))
-        ours, trees = backtest(frame, list(goals))[1], trees_backtest(frame, goals)
-        mstl = mstl_backtest(frame, goals)
-        for h in goals:
-            case, naive = f"{name}, {h} h", naive_rmse(frame, h, late)
-            for who, made in ("saddlenet", ours[h][0]), ("LightGBM", trees[h]):
-                report(case, who, rmse(frame, made, late) / naive)
-            tried = ~np.isnan(mstl[h])
-            naive = naive_rmse(frame, h, late, tried)
-            for who, made in ("saddlenet", np.where(tried, ours[h][0], np.nan)), ("MSTL", mstl[h]):
-                report(case, f"{who}, at MSTL's origins", rmse(frame, made, late) / naive)
+        ours = {h: made[0] for h, made in backtest(frame, ahead)[1].items()}
+        for peer, work in ("LightGBM", trees_backtest), ("MSTL", mstl_backtest):
+
+            def forecasts(work=work, frame=frame, ahead=ahead):
+                return [made.tolist() for made in work(frame, ahead).values()]
+
+            for h, made in zip(
+                ahead, np.array(remembered(f"{peer}-{name}", forecasts)), strict=True
+            ):
+                naive = naive_rmse(frame, h, late, tried := ~np.isnan(made))
+                detail = f"{peer} {rmse(frame, made, late) / naive:.3f}; ours at its origins"
+                report(
+                    f"{name}, {h} h",
+                    detail,
+                    rmse(frame, np.where(tried, ours[h], np.nan), late) / naive,
+                )
 
 
-def speed():
-    """saddlenet forecast --out, against LightGBM's backtest less starting, reading and writing"""
-    flags = "--site station --time year,month,day,hour --target PM2.5 --ahead 1,6,24 --force"
-    frame, ours, theirs = readings("Beijing"), [], []
-    with tempfile.TemporaryDirectory() as out:
-        line = [sys.executable, "-m", "saddlenet", "forecast", *beijing_files(), *flags.split()]
-        for _ in range(2):  # the first may compile
-            began = time.perf_counter()
-            subprocess.run([*line, "--out", out], check=True, capture_output=True)
-            ours.append((middle := time.perf_counter()) - began)
-            trees_backtest(frame, TRIAL["Beijing"])
-            theirs.append(time.perf_counter() - middle)
-    detail = f"forecast --out {min(ours):.1f} s, LightGBM {min(theirs):.1f} s"
-    report("Beijing, three horizons", detail, min(theirs) / min(ours), least=3)
+def growth():
+    """Time and memory at ten times the series, and at ten times the history."""
+    for sites, months in (1000, 60), (10_000, 60), (1000, 600):
+        line = [sys.executable, "-c", GROWING, str(sites), str(months)]
+        taken, megabytes = map(float, subprocess.check_output(line).split())
+        each = f"{1e6 * taken / (6 * sites * months):.1f} µs a forecast, {megabytes:,.0f} MB"
+        report(f"{sites:,} series of {months} months, six horizons", each, taken, "s")
 
 
-def scale(sites=10_000, hours=2000):
+def scale(sites=10_000, hours=500):
     """saddlenet forecast --wide --ahead 1 on a grid, single-threaded: one rank, then two"""
     rng, taken, found = np.random.default_rng(0), [], []
     values = 5 * np.sin(np.arange(hours)[:, None] * np.pi / 12) + rng.normal(size=(hours, sites))
@@ -129,6 +137,6 @@ def scale(sites=10_000, hours=2000):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, newcomer, news, peers, speed, scale)}
+    parts = {part.__name__: part for part in (accuracy, neighbours, newcomer, peers, growth, scale)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -33,9 +33,11 @@ def test_later_readings_move_no_earlier_forecast(hourly, options):
     frame, cut = with_columns(hourly()).sample(frac=0.9, random_state=0), pd.Timestamp("2027-01-11")
     changed = frame.copy()
     changed.loc[frame["time"] >= cut, ["y", "x"]] *= -3
-    first, second = (backtest(each, ahead=(1, 30), **options) for each in (frame, changed))
+    first, second = (
+        backtest(each, ahead=(1, 30), quantiles=0.3, **options) for each in (frame, changed)
+    )
     early = first["time"] - pd.to_timedelta(first["ahead"], "h") < cut
-    assert_array_equal(first[early][MADE], second[early][MADE])
+    assert_array_equal(first[early][[*MADE, "q0.3"]], second[early][[*MADE, "q0.3"]])
     assert (first[~early]["forecast"] != second[~early]["forecast"]).mean() > 0.99
 
 
@@ -102,11 +104,20 @@ def test_a_loggers_code_is_a_gap(hourly):
         pd.testing.assert_frame_equal(backtest(frame), gapped, rtol=0)
 
 
-def test_a_jump_that_lasts_is_followed(hourly):
-    frame = hourly(sites="a")
+@pytest.mark.parametrize("seed", [0, 3, 7])
+def test_a_jump_that_lasts_is_followed(hourly, seed):
+    frame = hourly(sites="a", seed=seed)
     frame.loc[200:, "y"] += 1000
     rows = backtest(frame)
     assert (rows["forecast"] - rows["actual"])[210:].abs().median() < 2.5
+
+
+def test_valid_bounds_all_that_is_issued_and_one_site_forecasts_as_alone(hourly):
+    frame = hourly(sites="a")
+    frame["y"] = ((frame["y"] - 16) / 7).clip(0, 1)
+    rows = backtest(frame, ahead=6, valid="y=0..1", quantiles=(0.01, 0.99))
+    assert rows[[*MADE, "q0.01", "q0.99"]].stack().between(0, 1).all()
+    assert (rows["high"] == 1).any() and (rows["forecast"] == rows["alone"]).all()
 
 
 def test_a_late_site_gains_from_the_links_and_alone_is_a_run_without_them(hourly):
@@ -127,6 +138,17 @@ def test_shared_readings_pay_where_a_neighbour_leads_and_are_lost_with_the_messa
     )
     assert shared["forecast"] < 0.6 * own["forecast"] < 0.65 * lost["forecast"]
     assert shared["alone"] == pytest.approx(own["alone"])
+
+
+def test_a_site_finds_the_one_neighbour_that_leads_it_among_six():
+    walks = np.random.default_rng(0).normal(size=(1501, 7))
+    wide = pd.DataFrame(walks[1:], columns=list("abcdefg")).assign(
+        a=walks[:-1, 4] + walks[1:, 0] / 4
+    )
+    wide = wide.ewm(alpha=0.05).mean().assign(time=pd.date_range("2027", periods=1500, freq="h"))
+    result = sn.forecast(wide, wide=True, time="time", share_readings=True)
+    assert result.at("a")[1]["relative_rmse"]["alone"] < 0.6
+    assert max(result.at(site)[1]["relative_rmse"]["alone"] for site in "bcdefg") < 1.01
 
 
 def test_a_known_column_counts_for_the_time_that_is_forecast_and_a_feature_does_not(hourly):
@@ -153,7 +175,7 @@ def test_hours_run_on_through_a_clock_change():
     times = pd.date_range("2027-10-01", "2027-11-05", freq="h", tz="Europe/Paris")
     frame = pd.DataFrame({"time": times.tz_localize(None), "y": times.hour % 12})
     result = sn.forecast(frame, time="time", target="y", timezone="Europe/Paris")
-    assert (pd.to_datetime(result.backtest["time"]) == times[1:]).all()
+    assert (pd.to_datetime(result.backtest["time"], utc=True) == times[1:]).all()
 
 
 def test_months_keep_their_ends_and_their_season():

@@ -3,8 +3,6 @@
 A group is one site's rows in one round. All are predicted before any is learned.
 """
 
-from typing import Any
-
 import numpy as np
 
 from saddlenet._base.types import Floats, Ints
@@ -12,6 +10,7 @@ from saddlenet._kernels.compiler.entry import open_view
 from saddlenet._personal.filters import (
     CORRECTION,
     OWN,
+    Filters,
     dot,
     learn_row,
     learn_sparse_row,
@@ -22,7 +21,16 @@ from saddlenet._personal.filters import (
     unseen_square,
     usual_share,
 )
-from saddlenet._personal.mixing import ANCHOR, LEVERAGE, advise, judge, ration, reblend, save_up
+from saddlenet._personal.mixing import (
+    ANCHOR,
+    LEVERAGE,
+    Record,
+    advise,
+    judge,
+    ration,
+    reblend,
+    save_up,
+)
 
 DRIFTS = np.array([0.0, 0.003, 0.1, 1.0])  # the variance that a row adds, over the noise's
 LEVELS = np.array([0.1, 0.7])  # the share of its last error by which a level moves
@@ -38,7 +46,7 @@ def place_of(drift: int, kind: int) -> int:
 
 
 def follow_dense(
-    filters: Any,
+    filters: Filters,
     levels: Floats,
     groups: tuple[Ints, Ints],
     features: Floats,
@@ -47,7 +55,7 @@ def follow_dense(
     advice: Floats,
 ) -> None:
     """`advice` comes with the lone and shared predictions. With no targets nothing is learned."""
-    fits, _, squares, rows = filters
+    fits, squares, rows = filters.fits, filters.squares, filters.rows
     starts, agents = groups
     work = np.empty((2, features.shape[1]))
     for group, agent in enumerate(agents):
@@ -65,16 +73,16 @@ def follow_dense(
 
 
 def follow_sparse(
-    filters: Any,
+    filters: Filters,
     levels: Floats,
     groups: tuple[Ints, Ints],
-    features: Any,
+    features: tuple[Floats, Ints, Ints],
     targets: Floats,
     classifies: bool,
     advice: Floats,
 ) -> None:
     """The same for wide rows, given as the three arrays of CSR."""
-    fits, _, squares, rows = filters
+    fits, squares, rows = filters.fits, filters.squares, filters.rows
     starts, agents = groups
     values, columns, ends = features
     for group, agent in enumerate(agents):
@@ -123,14 +131,14 @@ def _move_levels(advice: Floats, levels: Floats, y: float, classifies: bool) -> 
 
 def mix(
     table: int,
-    record: Any,
+    arrays: tuple[Floats, ...],
     groups: tuple[Ints, Ints],
     targets: Floats,
     classifies: bool,
     advice: Floats,
 ) -> None:
     """Fill in each row's mixes, and judge them by the run's own loss."""
-    loss = open_view(table, 0, 0)
+    loss, record = open_view(table, 0, 0), Record(*arrays)
     starts, agents = groups
     for group, agent in enumerate(agents):
         for row in range(starts[group], starts[group + 1]):
@@ -139,7 +147,7 @@ def mix(
         for row in range(starts[group], min(starts[group + 1], len(targets))):
             save_up(record, agent, advice[row], targets[row], loss, classifies)
             reblend(record, agent, advice[row], SHARED, targets[row], loss)
-            judge(record, agent, advice[row], targets[row], loss, 1.0, classifies)
+            judge(record, agent, advice[row], targets[row], loss, classifies)
 
 
 MIX_ARGUMENTS = (

@@ -10,14 +10,13 @@ label less its probability, and c the probability's slope (an extended Kalman fi
 """
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from saddlenet._base.types import Floats
+from saddlenet._base.types import Floats, Ints
 from saddlenet._kernels.compiler.cache import any_order
 
-FILTERS = ("fits", "spreads", "squares", "rows")  # their arrays, as the helpers take them
 OWN, CORRECTION = 0, 1
 PRIOR = 1.0  # a weight's variance before any row, over the noise's
 WIDEST_PRIOR = 1e8  # times a column's mean square; more would be lost to rounding
@@ -25,13 +24,18 @@ USUAL_SIZE = 10.0  # a row with more than this times the usual energy is an outl
 LEAST_SLOPE = 0.01
 
 
-def blank_filters(agents: int, dimension: int, drifts: int, diagonal: bool) -> dict[str, Floats]:
-    return {
-        "fits": np.zeros((agents, drifts, 2, dimension)),
-        "spreads": np.zeros((agents, drifts, 1 if diagonal else dimension, dimension)),
-        "squares": np.zeros((agents, dimension)),
-        "rows": np.zeros((agents, 2)),  # how many were learned, and the largest of `squares`
-    }
+class Filters(NamedTuple):
+    """With a row for each site."""
+
+    fits: Floats  # by drift, and OWN or CORRECTION
+    spreads: Floats  # each drift's covariance, or its diagonal
+    squares: Floats  # each column's sum of squares
+    rows: Floats  # how many were learned, and the largest of `squares`
+
+    @classmethod
+    def blank(cls, agents: int, p: int, drifts: int, diagonal: bool) -> "Filters":
+        shapes = (drifts, 2, p), (drifts, 1 if diagonal else p, p), (p,), (2,)
+        return cls(*(np.zeros((agents, *shape)) for shape in shapes))
 
 
 @any_order
@@ -81,7 +85,7 @@ def usual_share(size: float, entries: int, rows: float) -> float:
 
 @any_order
 def learn_row(
-    filters: Any,
+    filters: Filters,
     agent: int,
     drifts: Floats,
     h: Floats,
@@ -139,10 +143,10 @@ def learn_row(
 
 
 def learn_sparse_row(
-    filters: Any,
+    filters: Filters,
     agent: int,
     drifts: Floats,
-    columns: Any,
+    columns: Ints,
     h: Floats,
     y: float,
     shared: float,

@@ -13,13 +13,12 @@ what is built on the shared model is set aside where it lies implausibly far fro
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from saddlenet._base.types import Floats
 
-RECORD = ("blends", "choices", "usual", "judged")  # its arrays, as the helpers take them
 ANCHOR, LONE = 0, 1  # the first two predictors: the site's least squares, and its lone model
 LEVERAGE, LONE_UNTAMED, UNTAMED, OWN, BOTH, ALONE, FINAL = range(-7, 0)
 EXTRAS = 7
@@ -41,17 +40,24 @@ LUCK = 5.0  # how far below the best a log weight can be by luck
 SLOW, LATE, ERROR, PEAK, SAVINGS = range(5)
 
 
-def blank_record(agents: int, weights: Floats) -> dict[str, Floats]:
-    """`weights` are the two blends' first. A second axis is for OWN and ALONE, then the others."""
-    blends = np.zeros((agents, 2, 3, weights.shape[1]))  # the weights, Σ r and Σ r²
-    blends[:, :, 0] = weights / weights.sum(axis=1, keepdims=True)
-    choices = np.zeros((agents, 2, 2, 3))  # the weights, and their logs up to a constant
-    choices[:, 0, 0, :2], choices[:, 1, 0] = 1 / 2, 1 / 3
-    usual = np.zeros((agents, 3, 5))  # a third for ANCHOR
-    return {"blends": blends, "choices": choices, "usual": usual, "judged": np.zeros(agents)}
+class Record(NamedTuple):
+    """With a row for each site, and then one for OWN and ALONE, and one for BOTH and FINAL."""
+
+    blends: Floats  # the weights, Σ r and Σ r², by predictor
+    choices: Floats  # the weights, and their logs up to a constant
+    usual: Floats  # with a third row, for ANCHOR
+    judged: Floats  # how many labels the site has met
+
+    @classmethod
+    def blank(cls, agents: int, weights: Floats) -> "Record":
+        """`weights` are the two blends' first."""
+        blends, choices = np.zeros((agents, 2, 3, weights.shape[1])), np.zeros((agents, 2, 2, 3))
+        blends[:, :, 0] = weights / weights.sum(axis=1, keepdims=True)
+        choices[:, 0, 0, :2], choices[:, 1, 0] = 1 / 2, 1 / 3
+        return cls(blends, choices, np.zeros((agents, 3, 5)), np.zeros(agents))
 
 
-def advise(record: Any, agent: int, advice: Floats, own: int, classifies: bool) -> None:
+def advise(record: Record, agent: int, advice: Floats, own: int, classifies: bool) -> None:
     """Fill in the mixes. The first `own` predictors are the site's own, and the next is shared."""
     blends, choices, usual, judged = record
     leverage = advice[LEVERAGE] = 0.0 if classifies else advice[LEVERAGE]
@@ -93,13 +99,13 @@ def advise(record: Any, agent: int, advice: Floats, own: int, classifies: bool) 
     advice[BOTH], advice[FINAL] = blend, final
 
 
-def ration(record: Any, agent: int, advice: Floats, classifies: bool) -> None:
+def ration(record: Record, agent: int, advice: Floats, classifies: bool) -> None:
     """In a site's first rows, let FINAL leave ALONE only as far as its savings could pay for.
 
     Errors are large then and the record says little, so one lie could cost more than all the later
     rows together. An honest shared model earns its way within a few rows.
     """
-    _, _, usual, judged = record
+    usual, judged = record.usual, record.judged
     if judged[agent] < PROBATION:
         room = 0.5 * max(usual[agent, 1, SAVINGS], 0.0)
         if not classifies:  # the step d that costs d² + 2d·error
@@ -108,20 +114,14 @@ def ration(record: Any, agent: int, advice: Floats, classifies: bool) -> None:
         advice[FINAL] = min(max(advice[FINAL], advice[ALONE] - room), advice[ALONE] + room)
 
 
-def save_up(record: Any, agent: int, advice: Floats, y: float, loss: Any, classifies: bool) -> None:
+def save_up(
+    record: Record, agent: int, advice: Floats, y: float, loss: Any, classifies: bool
+) -> None:
     """Add what FINAL gained on ALONE to the site's savings, with a small allowance."""
     alone, final = (advice[ALONE] - y) ** 2, (advice[FINAL] - y) ** 2
     if classifies:
         alone, final = loss.value(advice[ALONE], y), loss.value(advice[FINAL], y)
-    record[2][agent, 1, SAVINGS] += (1.0 + ALLOWANCE) * alone - final
-
-
-def expect_errors(record: Any, agent: int, size: float, rows: int) -> None:
-    """Take a site's errors to be at least of this size, until it has judged that many rows."""
-    _, _, usual, judged = record
-    if judged[agent] < rows:
-        for whose in (0, 2):
-            usual[agent, whose, ERROR] = max(usual[agent, whose, ERROR], size * size)
+    record.usual[agent, 1, SAVINGS] += (1.0 + ALLOWANCE) * alone - final
 
 
 def _reach(
@@ -144,9 +144,9 @@ def _tamed(z: float, trusted: float, reach: float, classifies: bool) -> float:
     return z if abs(z - trusted) <= reach else trusted
 
 
-def reblend(record: Any, agent: int, advice: Floats, own: int, y: float, loss: Any) -> None:
+def reblend(record: Record, agent: int, advice: Floats, own: int, y: float, loss: Any) -> None:
     """Add a label to the two blends. Call it before `judge`."""
-    blends, _, _, judged = record
+    blends, judged = record.blends, record.judged
     keep = fading(judged[agent] + 1.0)
     for level in range(2):
         blend, count = advice[OWN + level], len(advice) - EXTRAS if level else own
@@ -171,10 +171,10 @@ def fading(rows: float) -> float:
 
 
 def judge(
-    record: Any, agent: int, advice: Floats, y: float, loss: Any, pace: float, classifies: bool
+    record: Record, agent: int, advice: Floats, y: float, loss: Any, classifies: bool
 ) -> None:
-    """Add a label to the two choices. `pace` is 1 if errors are independent, or else less."""
-    _, choices, usual, judged = record
+    """Add a label to the two choices."""
+    choices, usual, judged = record.choices, record.usual, record.judged
     judged[agent] += 1.0
     keep = fading(judged[agent])
     fresh = max((1.0 + FADING) / (judged[agent] + FADING), 1.0 / MEMORY)
@@ -190,7 +190,7 @@ def judge(
             told * abs(paid) - usual[agent, level, LATE]
         )
         scale = min(usual[agent, level, SLOW], 10.0 * usual[agent, level, LATE])
-        rate, best, total = 0.5 * pace * told / (scale + 1e-300), -math.inf, 0.0
+        rate, best, total = 0.5 * told / (scale + 1e-300), -math.inf, 0.0
         if classifies:  # a rare miss dwarfs the usual loss, so go no faster than Bayes' rule
             rate = min(rate, 1.0)
         options = blend, advice[ALONE] if level else advice[LONE_UNTAMED], advice[UNTAMED]

@@ -19,8 +19,8 @@ from saddlenet._kernels.seat.evaluate import with_loss
 from saddlenet._losses import Objective, Squared
 from saddlenet._personal import advice as kernels
 from saddlenet._personal.advice import DRIFTS, LEVELS, PREDICTORS, SHARED
-from saddlenet._personal.filters import FILTERS, blank_filters
-from saddlenet._personal.mixing import EXTRAS, FINAL, LONE, RECORD, blank_record
+from saddlenet._personal.filters import Filters
+from saddlenet._personal.mixing import EXTRAS, FINAL, LONE, Record
 from saddlenet._streams.chunk import Chunk
 
 FULL_UP_TO = 48  # features; wider filters keep a diagonal covariance
@@ -58,7 +58,8 @@ class Mixes(Predictor):
     ) -> Floats:
         advice = np.zeros((len(lone), PREDICTORS + EXTRAS))
         advice[:, LONE], advice[:, SHARED] = lone, shared
-        filters, record = (tuple(self.arrays[n] for n in names) for names in (FILTERS, RECORD))
+        filters = Filters(*(self.arrays[name] for name in Filters._fields))
+        record = tuple(self.arrays[name] for name in Record._fields)
         if isinstance(features, np.ndarray) and features.shape[1] <= FULL_UP_TO:
             follow, rows = compiled(kernels.follow_dense), np.array(features, np.float64, order="C")
         else:
@@ -88,9 +89,10 @@ class Personal(Mixes):
         wiring = Wiring(*unlinked, first_agent=agents.start)
         self._lone = Engine(program, wiring, start=start, threads=1)
         self._lone.pooled = False  # even a central learner's copy has only the site's own rows
+        first_weights = np.array([np.arange(PREDICTORS) < SHARED, np.ones(PREDICTORS)])
         self._kept: Arrays = {
-            **blank_filters(count, p, len(DRIFTS), diagonal),
-            **blank_record(count, np.array([np.arange(PREDICTORS) < SHARED, np.ones(PREDICTORS)])),
+            **Filters.blank(count, p, len(DRIFTS), diagonal)._asdict(),
+            **Record.blank(count, first_weights)._asdict(),
             "levels": np.zeros((count, 2, len(LEVELS) if program.intercept else 0)),
         }
         super().__init__(self._kept | {"lone": self._lone.block.models}, program.loss.classifies)

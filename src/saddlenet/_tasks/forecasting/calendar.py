@@ -59,7 +59,7 @@ def _named_days(region: str, year: int) -> dict[int, str]:
 
 
 def _year_of(day: int) -> int:
-    return int(np.datetime64(day, "D").astype("datetime64[Y]").astype(int)) + 1970
+    return int(np.datetime64(int(day), "D").astype("datetime64[Y]").astype(int)) + 1970
 
 
 def holidays_between(region: str, first: int, last: int) -> dict[int, str]:

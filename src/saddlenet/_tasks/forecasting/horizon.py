@@ -73,7 +73,9 @@ class Horizon:
     ) -> Fitted:
         """`past` has the series' values before these rounds."""
         now, h, first = origins.now, self.h, origins.first
-        unit = now["error_lately"] + 0.05 * now["error"]
+        # Errors count in their recent size, until a long history has had storms of every kind.
+        settled = np.clip(now["age"] / 1000.0 - 1.0, 0.0, 4.0) * h**0.5
+        unit = now["error_lately"] + (0.05 + settled) * now["error"]
         units = np.hypot(self._due["unit"].delay(first, unit), 0.3 * unit)
         verdicts = Verdicts(now["label"].copy(), units)
         base = self._rules.mix(first, self._by_rules(origins, ahead, past), verdicts)

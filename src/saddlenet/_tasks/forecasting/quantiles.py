@@ -150,7 +150,14 @@ def _size(
     pending["size"] = pending["skew"] = 0.0
     if facts["error"] == 0.0:
         return
-    usual = max(tried * spread["error"] + (1.0 - tried) * expected, 1e-3 * facts["error"])
+    met = spread["count"] / (spread["count"] + 2.0 + h)
+    own = max(spread["error"], 1e-3 * expected)
+    # The model's guess gives way sooner to smaller errors than to larger ones, which may be luck.
+    usual = (
+        expected * (own / expected) ** met
+        if own < expected
+        else expected + tried * (own - expected)
+    )
     usual = max(usual, 0.4 * (1.0 - tried) * pending["chance"] * spread["amount"])
     cues, centre = pending["cues"], max(pending["centre"], 0.0)
     level = spread["level"] if spread["count"] else facts["mean"]
@@ -196,7 +203,9 @@ def _learn_error(spread: Record, pending: Record, phase: int, reading: float, h:
         spread["slopes"][j] = min(max(spread["slopes"][j] + step, 0.0), 1.2)
 
     # A spell of sizes that were all too wide says nothing of a phase, or of the shape.
-    spread["slack"] += lately * (1.0 - min(abs(z), 3.0) - spread["slack"])
+    spread["slack"] += min(2.0 * slowly + 0.005, lately) * (
+        1.0 - min(abs(z), 3.0) - spread["slack"]
+    )
     z /= min(max((1.0 - spread["slack"]) / 0.8, 0.01), 1.0)
     spread["phase_evidence"][phase] = min(spread["phase_evidence"][phase] + weight, 100.0)
     spread["phase"][phase] += (

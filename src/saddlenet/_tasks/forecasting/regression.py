@@ -26,6 +26,7 @@ from saddlenet._tasks.forecasting.state import Records, arrays_of, record
 RIDGE = 15.0  # samples, times h: errors h steps ahead overlap, so h of them tell as much as one
 DRIFT = 0.002  # over h: the variance that a step adds, over the noise's
 OUTLIER = 1.5  # usual errors, from which a residual counts linearly
+RELAXING = 3000.0  # samples, with which that doubles. A long history can afford the true mean
 LONG_ROW = 50.0  # the mean square of a row whose sample counts half
 
 SCALE = record("count", "errors", "residuals")  # mean squares, before and after the own fit
@@ -120,8 +121,9 @@ def _fit(state: RegressionState, first: int, rows: Floats, labels: Labels, out: 
             square, noise = tried * scale["errors"] + untried, tried * scale["residuals"] + untried
             if noise > 0.0 and not math.isnan(error):
                 length, trust = dot(waiting, waiting) / (LONG_ROW * p), labels.trust[r, site]
-                shared = _weight(residual, square, length, trust)
-                weight = _weight(residual, noise, length, trust)
+                limit = OUTLIER * (1.0 + scale["count"] / RELAXING)
+                shared = _weight(residual / limit, square, length, trust)
+                weight = _weight(residual / limit, noise, length, trust)
                 out.targets[r, site] = shared * error
                 for j in range(p):
                     out.features[r, site, j], sample[j] = shared * waiting[j], weight * waiting[j]
@@ -141,7 +143,7 @@ def _fit(state: RegressionState, first: int, rows: Floats, labels: Labels, out: 
 
 def _weight(residual: float, square: float, length: float, trust: float) -> float:
     """What a row and its target are multiplied by, where errors have that mean square."""
-    usual = OUTLIER * math.sqrt(square)
+    usual = math.sqrt(square)
     return math.sqrt(trust * usual / max(residual, usual) / (square + length))
 
 

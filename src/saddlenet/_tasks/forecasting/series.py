@@ -39,17 +39,8 @@ LINE = record("age", "value", "spread", "product")  # a least-squares line, by i
 NOW = record(
     *("label", "value"),  # the reading, NaN in a gap; and the same with a gap filled
     *("read", "doubt", "floor", "age", "stale"),  # `doubt` is the size of a new shock
-    *(
-        "change",
-        "level",
-        "residual",
-        "mean",
-        "deviation",
-        "long_slope",
-        "short_slope",
-        "drift",
-        "gain",
-    ),
+    *("change", "level", "residual", "mean", "deviation"),
+    *("long_slope", "short_slope", "drift", "gain"),  # `gain` is the blend's, for the level
     *("error", "error_lately"),
 )
 # By horizon too. `smoothed` is level + trend + seasonal, and `shift` puts the shocks back.
@@ -74,10 +65,13 @@ class SeriesState(NamedTuple):
     phase_means: Floats
     window: Floats  # a ring of a season and a step
     season_means: Floats
+    known_ranges: Floats  # (sites, known columns, 2)
 
 
 class Series:
-    def __init__(self, sites: int, ahead: tuple[int, ...], seasons: tuple[int, ...]) -> None:
+    def __init__(
+        self, sites: int, ahead: tuple[int, ...], seasons: tuple[int, ...], known: int
+    ) -> None:
         self._ahead, self._seasons = np.array(ahead, np.int64), np.array(seasons, np.int64)
         self._damped = np.array([smoothers.damped_steps(h) for h in ahead])
         phases = seasons[0] if seasons else 1
@@ -91,10 +85,14 @@ class Series:
             np.zeros((sites, phases)),
             np.zeros((sites, phases + 1)),
             np.zeros((sites, len(seasons))),
+            np.tile([np.inf, -np.inf], (sites, known, 1)),
         )
 
-    def follow(self, readings: Floats, unusual: Floats, threads: int = 1) -> Summary:
-        """`readings` are (rounds, sites). Those of `unusual` rounds are only labels."""
+    def follow(self, readings: Floats, unusual: Floats, known: Floats, threads: int) -> Summary:
+        """`readings` are (rounds, sites). Those of `unusual` rounds are only labels.
+
+        A reading is no shock where one of its `known` columns is outside its own range too.
+        """
         shape = readings.shape
         out = Summary(
             np.empty(shape, NOW),
@@ -103,7 +101,7 @@ class Series:
         )
         for part in (numbers_of(out.now), numbers_of(out.ahead), out.season_means):
             part.fill(np.nan)
-        given = self._ahead, self._damped, self._seasons, readings, unusual
+        given = self._ahead, self._damped, self._seasons, readings, unusual, known
         spans = list(pairwise(np.linspace(0, shape[1], threads + 1).astype(int).tolist()))
 
         def follow(span: tuple[int, int]) -> None:
@@ -123,6 +121,7 @@ def _follow(
     seasons: Ints,
     readings: Floats,
     unusual: Floats,
+    known: Floats,
     blends: Records,
     start: int,
     stop: int,
@@ -147,6 +146,7 @@ def _follow(
                 usual = math.sqrt(max(figures["square"], figures["square_lately"]))
                 usual += ROUNDING * math.sqrt(figures["variance"])
                 usual *= figures["count"] >= shocks.TAME_READINGS
+                usual *= shocks.all_within(state.known_ranges[site], known[r, site])
                 value, error = shocks.absorb(shock, spikes, age, reading, expected, usual)
                 _count(figures, reading, value, error, usual)
                 now["label"] = value

@@ -68,6 +68,19 @@ def absorb(
     return clean, error
 
 
+def all_within(ranges: Floats, values: Floats) -> bool:
+    """Whether the values are in their ranges, which then grow to hold them."""
+    within = True
+    for c, value in enumerate(values):
+        if value < ranges[c, 0] or value > ranges[c, 1]:
+            within, ranges[c, 0], ranges[c, 1] = (
+                False,
+                min(ranges[c, 0], value),
+                max(ranges[c, 1], value),
+            )
+    return within
+
+
 def shift(shocks: Record, spikes: Floats, step: int) -> float:
     """What to add to a forecast for this step, counted from the site's first."""
     spike = spikes[step % len(spikes), LATEST]

@@ -101,7 +101,8 @@ def first_season(bank: Record, indices: Floats, window: Floats, positive: bool) 
             if not MULTIPLIES[kind]:
                 indices[phase, kind] = window[phase] - line
             elif positive:
-                indices[phase, kind] = max(window[phase] / max(line, 0.2 * mean), LEAST_INDEX)
+                share = (window[phase] - line) / max(line, 0.2 * mean)
+                indices[phase, kind] = max(1.0 + share, LEAST_INDEX)
     for k in range(ROW, KINDS * ROW):
         j = k % ROW
         behind = min(0.5 * season, 1.0 / LEVEL_GAIN[j] - 1.0) * (1.0 - UNDAMPED[j])

@@ -82,7 +82,7 @@ def _mix(
                 errors[j] = waiting[site, slot, j] - verdicts.labels[r, site]
                 error += weights[j] * errors[j]
                 waiting[site, slot, j] = forecasts[r, site, j]
-            if least > 0.0 and not math.isnan(error):
+            if least > 1e-150 and not math.isnan(error):
                 unit = 1.0 / (least**2 + lately[site] ** 2 + 0.03 * error**2)
                 lately[site] += LATELY * (abs(error) - lately[site])
                 counts[site] = n = min(counts[site] + 1.0, LONGEST_MEMORY)

@@ -75,7 +75,7 @@ class Forecasting(Task[ForecastBatch]):
         columns = 1 + len(outline.features) + len(outline.known)
         self._screen = Screen(sites, columns, outline.bounds, beyond)
         self.scores, self.readings_taken = Scores.blank(outline, sites), np.zeros((sites, columns))
-        self._series = Series(sites, ahead, outline.seasons)
+        self._series = Series(sites, ahead, outline.seasons, len(outline.known))
         self._values = Ring(sites, whole_seasons(max(ahead), self._season))
         self._read = Ring(sites, self._season, 2)  # each reading, and the latest at its step
         self._kept = {type(each).__name__.lower(): each.start(sites) for each in self._features}
@@ -118,8 +118,8 @@ class Forecasting(Task[ForecastBatch]):
         readings, skipped = values[..., 0].copy(), np.zeros(rows.rounds)
         if outline.holidays and outline.step_seconds == DAY:
             skipped = Holidays.count(outline, self._clock, first, rows.stop)
-        summary = self._series.follow(readings, skipped, self._workers(rows))
-        further = values[..., 1:].copy()
+        further, known = values[..., 1:].copy(), values[..., 1 + len(outline.features) :].copy()
+        summary = self._series.follow(readings, skipped, known, self._workers(rows))
         origins = Origins(first, self._clock, summary.now, summary.season_means, further)
         for feature in self._features:
             feature.take(origins)
