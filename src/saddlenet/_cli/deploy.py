@@ -97,7 +97,8 @@ def deploy(
 def _show(done: "Written", across: bool) -> None:
     first = done.sites[0].config
     method, clock = first.method, first.clock
-    print(f"Sites: {len(done.sites)}. Algorithm: {method.algorithm}. Weights: {method.dimension}.")
+    weights = "" if first.forecast else f" Weights: {method.dimension}."
+    print(f"Sites: {len(done.sites)}. Algorithm: {method.algorithm}.{weights}")
     if clock.columns:
         print(f"Round 1 is at {clock.start}, and a round lasts {clock.every}.")
     else:
