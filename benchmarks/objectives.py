@@ -267,7 +267,10 @@ def speed(numbers):
     print("Diffusion on the geometric median: compiled speed over vectorised NumPy's")
     for agents, p in ((10, 10), (100, 10), (1000, 10), (100, 100)):
         points = np.random.default_rng(0).normal(size=(numbers // (agents * p), agents, p))
-        stream, network = sn.Stream.from_arrays(points), sn.Network.from_graph("cycle", agents=agents)
+        stream, network = (
+            sn.Stream.from_arrays(points),
+            sn.Network.from_graph("cycle", agents=agents),
+        )
         mixing = network.mixing() if agents > 10 else network.mixing().toarray()
         method = sn.Diffusion(step=0.05)
         ours = partial(sn.run, stream, network, method, Median(), regret=False, threads=1)
