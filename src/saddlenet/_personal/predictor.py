@@ -100,13 +100,13 @@ class Personal(Mixes):
 
     def follow(self, chunk: Chunk, plays: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            return self._learn(chunk, Predictor.follow(self, chunk, plays))
+            return self._learn(chunk, Predictor().follow(chunk, plays))
 
     def _learn(self, chunk: Chunk, shared: Floats) -> Floats:
         self._lone.rounds = chunk.first
         lone_plays: Any = self._lone.learn(chunk, record=True)
         groups = chunk.starts.astype(np.int64), np.tile(np.arange(chunk.agents), chunk.rounds)
-        lone = Predictor.follow(self, chunk, lone_plays)
+        lone = Predictor().follow(chunk, lone_plays)
         return self._mixed(chunk.features, groups, lone, shared, chunk.targets.astype(float))
 
     def snapshot(self) -> dict[str, Any]:
