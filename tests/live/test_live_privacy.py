@@ -9,6 +9,7 @@ from private_rows import fixed
 
 import saddlenet as sn
 from saddlenet._live.site.linked import LinkedEngines
+from saddlenet._live.site.site import Site
 from saddlenet._privacy import field
 
 AHEAD = "--ahead", "1,4", "--seasons", "3", "--lags", "1", "--features", "none"
@@ -262,3 +263,48 @@ def test_live_forecasts_release_the_sums_of_a_simulation_once(sites, deploy, dra
     assert sorted(sums.tolist() for sums in draws) == sorted(sums.tolist() for sums in simulated)
     with pytest.raises(AssertionError):
         deploy("A", *AHEAD, "--ahead", "1,2")
+
+
+def post(sites, lines):
+    """As the server would have, before the agent's next start."""
+    agent = sn.Agent(sites.path("A"))
+    with agent._opened(lambda site: None) as (site, _):
+        site.inbox.put([dict(zip("_taby", line.split(","), strict=True)) for line in lines])
+
+
+def test_a_crash_does_not_move_a_posted_row_behind_a_files_and_into_another_release(
+    sites, deploy, monkeypatch
+):
+    deploy("A", timed=False, checkpoint_every=1e6)
+    sites.feed("A")
+    post(sites, sites.lines("A", range(1, 21)))
+    real, places = field.FieldReleases.hold, {}
+
+    def hold(intake, place, features, targets):
+        assert places.setdefault(float(targets[0]), place) == place
+        real(intake, place, features, targets)
+
+    monkeypatch.setattr(field.FieldReleases, "hold", hold)
+    with monkeypatch.context() as crash, pytest.raises(ZeroDivisionError):
+        crash.setattr(Site, "conclude", lambda _: 1 / 0)
+        sites.run("A")
+    sites.feed("A", range(21, 41))
+    assert sites.run("A")["A"]["rows"]["learned"] == len(places) == 40
+
+
+def test_a_posted_row_is_not_taken_for_one_that_a_new_file_repeats(sites, deploy):
+    deploy("A")
+    sites.feed("A", range(1, 11))
+    sites.run("A")
+    (sites.folder / "A" / "rows.csv").write_text(sites.header + "".join(sites.lines("A", [9])))
+    post(sites, ["A,10,1000,0,5"])
+    rows = sites.run("A")["A"]["rows"]
+    assert (rows["learned"], rows["repeated"]) == (11, 1)
+
+
+def test_a_plan_with_an_unusable_value_has_no_say_in_the_timing(sites, deploy):
+    """A question would: its round need not wait for a row when a neighbour calls it."""
+    deploy("A", *AHEAD, "--known", "b", sampled=False)
+    with sn.Agent(sites.path("A")) as agent:
+        agent.learn({"t": 1, "b": "oops"})
+        assert not agent._site.rounds.coming.asked

@@ -84,12 +84,14 @@ class Arrivals:
         self.source = self.posted = RowSource()
         self.on_hold: Callable[[Record], None] = lambda _: None
         self.on_ready: Callable[[Record], None] = lambda _: None
+        self.on_turn: Callable[[], None] = lambda: None
         self.restates: Callable[[Record], bool] = lambda _: False
         self.repeats = Overlap(stored.get("repeats", {}), by_values)
         self.ready = deque(map(Record.from_json, stored.get("ready", ())))
         self.held = list(map(Record.from_json, stored.get("held", ())))
         self.dry = False  # whether the source had no more when it was last asked
         self._config, self._pace, self._set_aside = config, pace, 0
+        self._posts_turn: bool = stored.get("posts_turn", False)
         self._gaps: list[int] = stored.get("gaps", [])  # the last that proved true
         pace.reach(*stored.get("reach", (0, None)))
 
@@ -104,17 +106,33 @@ class Arrivals:
                 self._accept(self.held.pop(0), round_, confirmed=False)
             if self.ready and not (foresight and self._lacks(foresight)):
                 return self.ready[0]
-            if (record := self.source.next() or self.posted.next()) is None:
+            if not self._read(round_):
                 self.dry = True
                 while self.held and self._is_in_sample(self.held[0]):
                     self._accept(self.held.pop(0), round_, confirmed=False)
                 return self.ready[0] if self.ready else None
-            if self.repeats.holds(record, self._pace.own.round, self.restates(record)):
-                if is_milestone(count := self.repeats.count):
-                    log.warning("Passed over %s, read before (%d so far).", record.place, count)
-            else:
-                self._judge(record, round_)
         return None
+
+    def _read(self, round_: int) -> bool:
+        """Whether a row had come. The source and the posts take turns, each until it runs dry.
+
+        A checkpoint follows each change of turn, so a restart finds the rows in the same order.
+        Or else a row with no time could get another place, and so enter a second release.
+        """
+        for posted in (self._posts_turn, not self._posts_turn):
+            if (record := (self.posted if posted else self.source).next()) is None:
+                continue
+            # A posted row was acknowledged as news, so it is never passed over.
+            reached = self._pace.own.round
+            if posted or not self.repeats.holds(record, reached, self.restates(record)):
+                self._judge(record, round_)
+            elif is_milestone(count := self.repeats.count):
+                log.warning("Passed over %s, read before (%d so far).", record.place, count)
+            if posted != self._posts_turn:
+                self._posts_turn = posted
+                self.on_turn()
+            return True
+        return False
 
     def _lacks(self, foresight: int) -> bool:
         wanted = (self.ready[0].round or 0) + foresight
@@ -191,5 +209,6 @@ class Arrivals:
             "held": kept(self.held),
             "repeats": self.repeats.position(),
             "gaps": self._gaps,
+            "posts_turn": self._posts_turn,
             "reach": [own.round, own.leapt_from],
         }

@@ -92,7 +92,8 @@ class SeriesStepper(Stepper[Forecasting]):
             return self._write_down(record, round_, Taken(None, Call.NONE))
         goes_back = step <= self._replay.last and step < round_
         known = (record.values[name] for name in self._outline.known)
-        is_plan = record.is_blank and not all(map(is_missing, known))
+        # A blind site's blank row is a plan even if its values are invalid, or they would show.
+        is_plan = record.is_blank and (self.blind or not all(map(is_missing, known)))
         change = self._read(record, step, round_, is_plan)
         if record.is_blank:
             call = Call.WAIT if step == round_ and not is_plan else Call.NONE

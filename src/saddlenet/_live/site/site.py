@@ -85,6 +85,7 @@ class Site:
         resources.callback(self.inbox.close)
         if self._reader:
             self.arrivals.posted = PostedRows(self.inbox, self._reader)
+            self.arrivals.on_turn = self.checkpoint
         self.rounds = Rounds(stepper, self.neighbours, self.arrivals)
         self.rounds.joined_at = stored.get("joined_at", 0)
         self.rounds.coming = ComingRound(**stored.get("coming", {}))
