@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 from saddlenet import InputError, Network, SaddlenetWarning, Stream
 from saddlenet._data.files import TableOptions, load_readings
+from saddlenet._data.files.readings import Readings
 from saddlenet._data.files.store import Catalogue, ReadingStore, Rows
+from saddlenet._data.files.taking import take_in
 from saddlenet._data.files.timeline import Timeline
 from saddlenet._data.rules.clock import Clock, OpenWeek
 from saddlenet._data.rules.times import TimeRules
@@ -117,6 +119,11 @@ def test_opening_hours_keep_to_the_wall_clock_when_it_changes():
     }
     twice_daily = read(panel(HOURS[6::12]), timezone="Europe/Paris").clock
     assert set(twice_daily.local_seconds(0, 99) % 86_400) == {6 * 3600, 18 * 3600}
+
+
+def test_weekends_are_closed_though_the_hours_move_in_utc():
+    hours = SHOP[SHOP.day_of_week < 5].tz_localize("America/New_York").tz_convert("UTC")
+    assert read(panel(hours[:120])).clock.open == ("Mon-Fri 13:00-22:00",)
 
 
 def test_blank_weekends_are_closed_and_sparse_sales_are_not():
@@ -253,6 +260,40 @@ def test_a_few_repeated_rows_are_corrections_and_copies_are_nothing():
     with pytest.warns(SaddlenetWarning, match="1 of 225 rows.*a correction"):
         readings = read(pd.concat([frame, frame[4:5].assign(y=74.0)]))
     assert (targets(readings)[2, 0], readings.facts["corrections"]) == (74, 1)
+
+
+@pytest.mark.parametrize(
+    ("later", "total", "verb"),
+    [
+        ([[7, 9]], 26, "add to"),  # the evening, or another till
+        ([[1, 2, 3, 4, 7, 9]], 26, "replace"),  # the whole day
+        ([[1, 2, 30, 4, 7]], 44, "replace"),
+        ([[5, 6, 7, 8]], 26, "replace"),
+        ([[7, 9], [7, 9], [1, 2, 3, 4]], 26, "repeat"),
+    ],
+)
+def test_a_later_files_sales_add_to_their_day_unless_they_restate_it(later, total, verb):
+    store, options = ReadingStore(), TableOptions(target="y", time="t", aggregate="sum")
+    take_in(store, pd.DataFrame({"t": DAYS[:9].repeat(4), "y": [1, 2, 3, 4] * 9}), options)
+    for sales in later:
+        with pytest.warns(SaddlenetWarning) as told:
+            take_in(store, pd.DataFrame({"t": DAYS[8], "y": sales}), options)
+    assert f"rows {verb} an earlier" in str(told[0].message)
+    assert list(targets(Readings(store, options))[-2:, 0]) == [10, total]
+
+
+def test_two_tills_that_grow_count_each_sale_once(tmp_path):
+    store, options = ReadingStore(), TableOptions(target="y", site="s", time="t", aggregate="sum")
+    tills = {tmp_path / "1.csv": (1, 2), tmp_path / "2.csv": (10, 20, 30)}
+    for path, sales in tills.items():
+        path.write_text("s,t,y\n" + "".join(f"a,{t},{y}\n" for t in range(9) for y in sales))
+    with pytest.warns(SaddlenetWarning, match="add to"):
+        take_in(store, list(tills), options)
+    for path in tills:
+        path.write_text(path.read_text() + "a,8,100\n")
+    with pytest.warns(SaddlenetWarning, match="add to"):
+        take_in(store, (), options)
+    assert list(targets(Readings(store, options))[-2:, 0]) == [63, 263]
 
 
 def test_absent_steps_are_zero_from_a_sites_first_row_and_blanks_stay_missing():

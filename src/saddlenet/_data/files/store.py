@@ -9,24 +9,25 @@ kill at any moment leaves the store as it was before or as it is after.
 import hashlib
 import re
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from saddlenet._base.errors import InputError
 from saddlenet._base.storage import write_atomically
-from saddlenet._base.types import Floats, Ints
+from saddlenet._base.types import Bools, Floats, Ints
 from saddlenet._data.files.database import ArrayFile
 from saddlenet._data.rules.cells import ValidRange
 from saddlenet._data.rules.times import TimeRules
 
 BLOCK_NUMBERS = 2**18
 BLOCK_FILE = re.compile(r"(\.partial-)?[0-9a-f]{16}\.block")
+_RESTATED = 0.75  # of the earlier rows, or of their counts: a file with so many is a new version
 
 
 class Rows(NamedTuple):
@@ -42,12 +43,12 @@ class Rows(NamedTuple):
         return Rows(self.instants[rows], self.sites[rows], self.values[rows])
 
     @property
-    def read(self) -> NDArray[np.bool_]:
+    def read(self) -> Bools:
         """Which rows have a reading of the target."""
         return ~np.isnan(self.values[:, 0])
 
     @property
-    def repeats(self) -> NDArray[np.bool_]:
+    def repeats(self) -> Bools:
         """Which rows have the site and time of the row before."""
         same = np.zeros(len(self.sites), np.bool_)
         same[1:] = (self.instants[1:] == self.instants[:-1]) & (self.sites[1:] == self.sites[:-1])
@@ -96,6 +97,7 @@ class ReadingStore:
         self.catalogue, self._folder = catalogue or Catalogue(), folder
         self._scratch, self._unsaved = ArrayFile(np.float64), dict[str, slice]()
         self.lines: dict[float, str] = {}  # for messages: where the new rows' outermost times stand
+        self.overlaps = Counter[str]()  # and how many times' rows "add to" or "repeat" earlier ones
 
     def places(self, names: Sequence[str]) -> Ints:
         """Those sites' places in the catalogue, which takes in the new ones."""
@@ -111,26 +113,56 @@ class ReadingStore:
                 first = np.searchsorted(rows.instants, low)
                 yield rows.take(slice(first, np.searchsorted(rows.instants, high, "right")))
 
-    def add(self, rows: Rows, inputs: Ints, several: bool) -> None:
+    def add(self, rows: Rows, inputs: Ints, several: bool, again: Bools | None = None) -> None:
         """Take in rows of whole times, in order of time, site and arrival.
 
         `inputs` number the files that they came from. With `several`, the rows of one file for one
-        site and time are all kept, and they replace an earlier file's together.
+        site and time are all kept, and together they replace an earlier file's or add to them.
+        `again` marks the lines that were taken in before.
         """
-        blocks = self.catalogue.blocks
+        blocks, again = self.catalogue.blocks, inputs < 0 if again is None else again
         firsts = np.array([block.first for block in blocks[1:]])
         homes = np.searchsorted(firsts, rows.instants, "right")
         for home in np.unique(homes)[::-1]:  # from the last, so that the others keep their places
             new, old = rows.take(homes == home), [*map(self.load, blocks[home : home + 1])]
             both = Rows.joined(*old, new)
-            origins = np.pad(inputs[homes == home] + 1, (len(both.sites) - len(new.sites), 0))
+            stored = len(both.sites) - len(new.sites), 0
+            origins, known = (np.pad(each[homes == home], stored) for each in (inputs + 1, again))
             if old and new.instants[0] <= old[0].instants[-1]:
                 order = np.lexsort((both.sites, both.instants))
-                both, origins = both.take(order), origins[order]
+                both, origins, known = both.take(order), origins[order], known[order]
+            if several:
+                both, origins = self._with_additions(both, origins, known)
             if both.repeats.any():
                 both, corrections = _latest_files(both, origins) if several else _latest_cells(both)
                 self.catalogue.corrections += corrections
             blocks[home : home + 1] = self._as_blocks(both)
+
+    def _with_additions(self, rows: Rows, origins: Ints, again: Bools) -> tuple[Rows, Ints]:
+        """A file that goes on with a log, as the evening's does, counts as one with the earlier.
+
+        One that has most of the earlier rows, or as many, is left to replace them. One that has
+        only their first or their last ones was given before, and is dropped.
+        """
+        keys, targets, standing = np.cumsum(~rows.repeats), rows.values[:, 0], rows.read
+        kept = np.ones_like(standing)
+        for origin in np.unique(origins[rows.repeats & (origins != np.roll(origins, 1))]):
+            sides = standing & (origins < origin), standing & (origins == origin)
+            shared = np.intersect1d(*(keys[side] for side in sides))
+            old, new = (np.flatnonzero(side & np.isin(keys, shared)) for side in sides)
+            if not len(shared):
+                continue
+            first, last = (_alike(keys, targets, old, new, end) for end in ("left", "right"))
+            as_many = np.equal(*(np.bincount(keys[side])[shared] for side in (old, new)))
+            if len(new) < len(old) and not again[new].any() and (first.all() or last.all()):
+                kept[new] = standing[new] = False
+                self.overlaps["repeat"] += len(shared)
+            elif max(first.sum() / len(old), as_many.mean()) >= _RESTATED:
+                standing[old] = False
+            else:
+                origins[old], kept[new], standing[new] = origin, ~again[new], ~again[new]
+                self.overlaps["add to"] += len(shared)
+        return rows.take(kept), origins[kept]
 
     def _as_blocks(self, rows: Rows) -> Iterator[Block]:
         length = 1 + BLOCK_NUMBERS // (2 + rows.values.shape[1])
@@ -177,6 +209,17 @@ class ReadingStore:
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _alike(
+    keys: Ints, targets: Floats, old: Ints, new: Ints, end: Literal["left", "right"]
+) -> Bools:
+    """Which `new` rows equal the `old` row in their place, counted from that end of their key."""
+    ranks = np.arange(len(new)) - np.searchsorted(keys[new], keys[new], end)
+    places = np.searchsorted(keys[old], keys[new], end) + ranks
+    partners = old.take(places, mode="clip")
+    found = (places >= 0) & (places < len(old)) & (keys[partners] == keys[new])
+    return np.asarray(found & (targets[partners] == targets[new]))
 
 
 def _latest_cells(rows: Rows) -> tuple[Rows, int]:

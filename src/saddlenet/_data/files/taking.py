@@ -155,6 +155,8 @@ def _add_rows(store: ReadingStore, pager: Pager) -> None:
         0,
         Repeats(staging, len(catalogue.sites)),
     )
+    store.overlaps.clear()
+    read_to = np.array([(0, 0, *given.ends)[-2] for given in staging.inputs])  # the last old line
     for page in pager.samples():
         lacks_feature = page.reason >= len(pager.reasons) - len(page.cells)
         tally.add(dataclasses.replace(page, reason=np.where(lacks_feature, 0, page.reason)))
@@ -162,15 +164,17 @@ def _add_rows(store: ReadingStore, pager: Pager) -> None:
         kept = ~np.isin(lines, misdated)
         rows, lines, set_aside = rows.take(kept), lines[kept], set_aside + int((~kept).sum())
         repeats.add(rows, lines)
-        store.add(rows, lines >> 40, several=bool(staging.options.aggregate))
+        files, numbers = np.divmod(lines, 1 << 40)
+        store.add(rows, files, bool(staging.options.aggregate), again=numbers <= read_to[files])
     census = tally.census(Schema(Column(columns[0]), plan.features, valid=plan.valid), new)
     repeats.judge(new)
     if not new and len(catalogue.sites) > known_sites:
         warn_of_lookalikes(catalogue.sites, "sites")
-    if staging.options.aggregate and (replaced := catalogue.corrections - corrections):
+    overlaps = store.overlaps + Counter(replace=catalogue.corrections - corrections)
+    for verb, count in overlaps.items() if staging.options.aggregate else ():
         warn(
-            f"For {replaced:,} of the sites' times, a later file's rows replace an earlier one's. "
-            "If they should count together, put all of a time's rows in one file."
+            f"For {count:,} of the sites' times, a later file's rows {verb} an earlier one's. "
+            "If that is wrong, forecast again, with all of a time's rows in one file."
         )
     skipped = Counter(census.skipped | {MISDATED: set_aside, Column(columns[0]).absence: 0})
     catalogue.skipped = dict(Counter(catalogue.skipped) + skipped)

@@ -272,7 +272,10 @@ class Timeline:
         missed = 1 - (seen.sum() + 1) / (chances[~empty].sum() + 2)
         weekly = week * missed**chances < _BY_CHANCE
         daily = empty.all(axis=0) & (shape[1] * missed ** chances.sum(axis=0) < _BY_CHANCE)
-        closed = empty & (weekly | daily)
+        days = empty.all(axis=1)  # a day's fullest slot shows how often a day has no reading
+        held, passed = seen.reshape(shape).max(axis=1), chances.min(axis=1)
+        silent = 1 - (np.minimum(held, passed).sum() + 1) / (passed[~days].sum() + 2)
+        closed = empty & (weekly | daily | (days & (7 * silent**passed < _BY_CHANCE))[:, None])
         if not closed.any() or np.diff(closed.ravel()).sum() > 2 * _MOST_SPANS:
             return clock
         return dataclasses.replace(clock, open=OpenWeek(~closed, by_wall.week.times).spans())
