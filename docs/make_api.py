@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import re
 import textwrap
+from functools import cached_property
 from pathlib import Path
 
 import saddlenet as sn
@@ -16,12 +17,13 @@ Every public name, as `help()` describes it. The examples assume `import numpy a
 """
 FAMILIES = {"Algorithms": sn.Algorithm, "Losses": sn.Loss, "Domains": sn.Domain}
 FAMILIES |= {"Errors": Exception}
+PROPERTY = property | cached_property
 
 
 def public_members(kind):
     """The methods and properties that the class itself defines and describes."""
     for name, member in vars(kind).items():
-        described = callable(member) or isinstance(member, property | classmethod)
+        described = callable(member) or isinstance(member, PROPERTY | classmethod)
         if not name.startswith("_") and described and getattr(kind, name).__doc__:
             yield name, getattr(kind, name)
 
@@ -42,7 +44,7 @@ def call(name, thing):
         or inspect.isabstract(thing)
         or (dataclasses.is_dataclass(thing) and not hasattr(thing, "spec"))
     )
-    if isinstance(thing, property) or made_for_users:
+    if isinstance(thing, PROPERTY) or made_for_users:
         return ""
     parameters = [
         each.replace(annotation=each.empty)

@@ -78,7 +78,7 @@ def _print_version(asked: bool) -> None:
 def _overview(
     version: Annotated[
         bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Print it."),
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
     """Online learning across a network with no server.

@@ -25,7 +25,10 @@ def deploy(
     picks: dict[str, object],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the sites' folders go.")],
     algorithm: Annotated[
-        str | None, typer.Option(metavar="SPEC", help="Default: adaptive-saddle-point.")
+        str | None,
+        typer.Option(
+            metavar="SPEC", help="Default: adaptive-saddle-point, with news=0.02 for forecasts."
+        ),
     ] = None,
     address: Annotated[
         list[str] | None,
@@ -43,7 +46,7 @@ def deploy(
     ] = None,
     first_time: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="Round 1's, in ISO 8601. Default: the sample's first."),
+        typer.Option(metavar="TIME", help="Of round 1, in ISO 8601. Default: the sample's first."),
     ] = None,
     input: Annotated[
         str | None,
@@ -57,7 +60,7 @@ def deploy(
     ] = None,
     deadline: Annotated[
         float | None,
-        typer.Option(metavar="SECONDS", help="Then a round goes on without a neighbour (5)."),
+        typer.Option(metavar="SECONDS", help="A round's wait for a neighbour. Default: 5."),
     ] = None,
     personal: Annotated[
         bool | None,
@@ -72,8 +75,9 @@ def deploy(
 ) -> None:
     """Write each site's config and key, for `saddlenet agent`.
 
-    FILE is a sample of rows, or a header line alone. It fixes the columns and the clock. Rows are
-    private, with epsilon=4 and delta=1e-6, unless you give --privacy off.
+    FILE is a sample of rows, or a header line alone. It fixes the columns and the clock. With
+    --ahead the sites forecast, and otherwise they learn one model. Rows are private, with
+    epsilon=4 and delta=1e-6, unless you give --privacy off.
     """
     from saddlenet._live.deploy.folders import write_folders
     from saddlenet._live.deploy.sample import Flags

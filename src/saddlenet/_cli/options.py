@@ -39,11 +39,12 @@ _NETWORK_FLAGS = {
     "network": Flag(
         str,
         "SPEC|FILE",
-        "cycle (the default of run), expander (of forecast and deploy), path, grid, star, "
-        "complete, directed-cycle, random:p=0.2, small-world, geometric, nearest:k=3, or a file.",
+        "cycle (the default of run and compare), expander (of forecast and deploy), path, grid, "
+        "star, complete, directed-cycle, random:p=0.2, small-world, geometric, nearest:k=3, or a "
+        "file.",
     ),
     "positions": Flag(str, "FILE", "Each site's latitude and longitude, for nearest."),
-    "largest_part": Flag(bool, "", "Run on the largest part of a disconnected network."),
+    "largest_part": Flag(bool, "", "Use the largest part of a disconnected network."),
     "link_ends": Flag(str, "COL,COL", "The network file's columns that hold a link's ends."),
     "directed": Flag(bool, "", "Read each row of the network file as a one-way link."),
     "weights": Flag(str, "FILE", "Mixing weights, in the columns site, neighbour, weight."),
@@ -54,7 +55,8 @@ _LEARNING_FLAGS = {
     "loss": Flag(
         str,
         "SPEC",
-        "squared (the default), logistic, softmax, hinge or huber, as in hinge:l1=0.1.",
+        "squared (the default), logistic, softmax, hinge, huber or module:Class. Each takes l1 "
+        "and l2, as in hinge:l1=0.1.",
     ),
     "domain": Flag(
         str,
@@ -65,16 +67,16 @@ _LEARNING_FLAGS = {
     "constraints": Flag(
         list[str],
         "TEXT|FILE",
-        "One to keep on average, as in 'x1 + 2*x2 <= 3'. It may be repeated.",
+        "A condition to keep on average, as in 'x1 + 2*x2 <= 3'. It may be repeated.",
     ),
-    "start": Flag(str, "X,...", "The first play, in scaled units. Default: 0."),
+    "start": Flag(str, "X,...", "The first model, in scaled units. Default: 0."),
     "path": Flag(
         str,
         "FILE|minimisers",
         "Measure dynamic regret against a model for each round: a file's, or the round's own best.",
     ),
     "test": Flag(str, "FILE", "Rows that no site learns from, to score the models on."),
-    "horizon": Flag(int, "T", "The T that default steps use. Default: the input's length."),
+    "horizon": Flag(int, "T", "The rounds that default steps expect. Default: the input's."),
     "seed": Flag(int, "S", "Seeds everything random. Default: 0."),
     "no_regret": Flag(bool, "", "Skip the measures, and only learn."),
 }
@@ -83,7 +85,7 @@ _PRIVACY_FLAGS = {
         str,
         "on|off|SPEC",
         "Keep each row private from the neighbours. on is epsilon=4,delta=1e-6. Default: on for "
-        "deploy, and otherwise off.",
+        "deploy. Elsewhere it is off, and only shows the cost.",
     ),
     "public_sample": Flag(str, "FILE", "Public rows like the sites', which make privacy cheaper."),
 }
@@ -93,9 +95,9 @@ _FORECAST_FLAGS = {
     "known": Flag(list[str], "COL,...", "Columns also known for the time that is forecast."),
     "seasons": Flag(str, "STEPS,...", "Such as 24,168, or none. Default: by the data's step."),
     "calendar": Flag(str, "CYCLE,...", "hour, day, week, year or none. Default: by the step."),
-    "interval": Flag(float, "SHARE", "The share of readings in an interval. Default: 0.9."),
-    "quantiles": Flag(list[str], "LEVEL,...", "Also forecast these, as in 0.1,0.5,0.9."),
-    "holidays": Flag(str, "COUNTRY", "Learn the effects of its holidays: US, or DE-BY."),
+    "interval": Flag(float, "SHARE", "The share of readings it should hold. Default: 0.9."),
+    "quantiles": Flag(list[str], "LEVEL,...", "Quantiles to forecast too, as in 0.1,0.5,0.9."),
+    "holidays": Flag(str, "COUNTRY", "Learn its holidays' effects, as in US or DE-BY."),
     "share_readings": Flag(
         bool, "", "Use the neighbours' latest readings too. Readings then leave their site."
     ),

@@ -48,7 +48,7 @@ def compare(
         _flag(
             "--measure",
             "NAME,...",
-            "What to plot; the first is ranked by and tuned on. regret (the default), worst-local, "
+            "What to show; the first ranks and tunes. regret (the default), worst-local, "
             "uncoordinated, coordinated, dynamic, loss, own-loss, disagreement, violation, "
             "clipped-violation, error, test-loss or test-accuracy.",
         ),

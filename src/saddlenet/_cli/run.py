@@ -98,7 +98,7 @@ def resume(
             help="New files. Rows added to the run's own files are found without this.",
         ),
     ] = None,
-    every: Annotated[str | None, _for_forecasts("LENGTH", "Another length for its steps.")] = None,
+    every: Annotated[str | None, _for_forecasts("LENGTH", "A new length of step.")] = None,
     aggregate: Annotated[
         str | None, _for_forecasts("mean|sum|last", "What several rows of one step become.")
     ] = None,
@@ -109,7 +109,7 @@ def resume(
     checkpoint_every: CheckpointEvery = None,
     threads: Threads = None,
 ) -> None:
-    """Go on with a run or a forecast, and any rows that have arrived since."""
+    """Go on with a run or a forecast, adding any rows that have arrived since."""
     from saddlenet._cli.forecast import present_forecast
     from saddlenet._forecast.backtest import ForecastJob
     from saddlenet._forecast.folder import holds_forecast

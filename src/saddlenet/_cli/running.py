@@ -34,11 +34,11 @@ StopAfter = Annotated[
 ]
 CheckpointEvery = Annotated[
     int | None,
-    typer.Option(metavar="ROUNDS", min=1, help="Default: as often as costs 5% of the time."),
+    typer.Option(metavar="ROUNDS", min=1, help="Default: at most 5% of the time is spent on it."),
 ]
 Threads = Annotated[
     int | None,
-    typer.Option(metavar="K", min=1, max=1024, help="It changes no result. Default: as needed."),
+    typer.Option(metavar="K", min=1, max=1024, help="Changes no result. Default: as needed."),
 ]
 
 

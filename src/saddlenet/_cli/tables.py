@@ -85,7 +85,7 @@ def _shortened(table: list[list[str]]) -> list[str]:
 
 
 def _unlike_the_run(metavar: str) -> Any:
-    return typer.Option(metavar=metavar, help="If it is not the run's.")
+    return typer.Option(metavar=metavar, help="Default: the run's.")
 
 
 def predict(

@@ -46,9 +46,9 @@ def forecast(
 ) -> Forecast:
     """Forecast each site's series some steps ahead, with intervals and a backtest.
 
-    For each horizon h the sites learn one shared model of y(t + h) − y(t), and each mixes it with
-    predictors of its own. A forecast made at t uses readings up to t, and models that have learned
-    only targets up to t.
+    Each site smooths its own series. For each horizon the sites learn one shared correction of such
+    forecasts, and each mixes it with predictors of its own. A forecast made at t uses readings up
+    to t, and models that have learned only those.
 
     Args:
         source: a path, a list of paths, or a pandas or Polars frame.
@@ -61,18 +61,19 @@ def forecast(
         interval: the share of readings that the intervals should hold. By default 0.9.
         quantiles: levels such as (0.1, 0.5, 0.9), each of which adds a column.
         holidays: a country such as "US", or one with a subdivision such as "DE-BY".
-        score_from: the first time whose reading counts in the scores.
+        score_from: the first time whose reading counts in the scores. By default all do.
         share_readings: also use the neighbours' latest readings, which then leave their sites.
         network, positions, largest_part: as for `Network.from_graph`. By default "expander".
-        algorithm, faults, compress, seed, threads: as for `run`.
+        algorithm: for the shared models. By default "adaptive-saddle-point:news=0.02".
+        faults, compress, seed, threads: as for `run`.
         privacy, public_sample: as for `run`. The budget is for each reading, over all horizons.
-        out: a folder for the backtest, the forecasts, the report and a checkpoint.
+        out: a folder for the backtest, the forecasts, the report, and what `resume` needs.
         force: replace earlier results in `out`.
         resume: add the rows of `source` to the readings in `out`. The result is that of one run
             on all the rows. Other keywords replace the folder's, or are refused if they say what
             the stored readings mean, as `target` and `valid` do.
-        table: `time`, with `target` and `site` or else `wide=True`, and the other options of
-            `Stream.from_table`. Its `features` are known only up to a forecast's origin.
+        table: `time`, with `target` and `site` or else `wide=True` or `across=True`, and the other
+            options of `Stream.from_table`. `features` are known only up to a forecast's origin.
 
     Example:
         >>> import pandas as pd
@@ -84,10 +85,6 @@ def forecast(
         >>> rmse = result.ahead[24]["rmse"]
         >>> round(rmse["forecast"], 1), round(rmse["seasonal"], 1)
         (1.1, 1.4)
-
-    Source:
-        The intervals follow Gibbs and Candès, "Adaptive Conformal Inference Under Distribution
-        Shift", 2021.
     """
     keywords = dict(locals())
     for name in ("source", "threads", "out", "force", "resume"):

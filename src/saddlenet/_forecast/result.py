@@ -62,9 +62,12 @@ class Forecast:
 
     @cached_property
     def ahead(self) -> dict[int, dict[str, Any]]:
-        """For each horizon: `rmse` by method, the intervals' `coverage` and mean `width`, and the
-        number of `forecasts` that were scored. The methods are forecast, alone, shared,
-        persistence and seasonal.
+        """The backtest's scores, for each horizon.
+
+        `rmse`, `mase` and `relative_rmse` are by method: forecast, alone, shared, persistence and
+        seasonal. The last is the forecast's RMSE over each other method's, so below 1 is a gain.
+        There are also `quantile_loss`, the intervals' `coverage` and mean `width`, and the number
+        of `forecasts` that were scored.
         """
         return self._scores.summary()
 
@@ -76,8 +79,8 @@ class Forecast:
 
     @cached_property
     def forecast(self) -> dict[str, Any]:
-        """The forecasts from the last step, as the columns site, time, ahead, forecast, low and
-        high. `pandas.DataFrame` and `polars.DataFrame` take them as they are.
+        """The forecasts from the last step, as the columns site, time, ahead, forecast, low, high
+        and any quantiles. `pandas.DataFrame` and `polars.DataFrame` take them as they are.
         """
         clock, ahead = self._problem.settings.clock, np.array(list(self.ahead))
         times = np.array([clock.labels(t, t + 1)[0] for t in self.steps - 1 + ahead], object)
@@ -89,8 +92,8 @@ class Forecast:
 
     @cached_property
     def backtest(self) -> dict[str, Any]:
-        """Every earlier forecast that met a reading: the same columns, with actual, the time
-        of its origin, and what its site forecast alone.
+        """Every earlier forecast that met a reading: the same columns, with `actual`, its `origin`,
+        and `alone`, which is the forecast with no links.
         """
         assert self._log
         pages = list(self._log.pages())

@@ -261,7 +261,7 @@ class Agent:
             return self._started().stepper.predicting()(row)
 
     def forecast(self) -> list[Header]:
-        """The lines of forecast.csv: site, time, ahead, forecast, low and high, for each horizon.
+        """The lines of forecast.csv: site, time, ahead, forecast, low, high and any quantiles.
 
         The list is empty before the first reading. The site must be deployed with --ahead.
         """

@@ -49,19 +49,21 @@ def run(
         stream: the samples, as a `Stream`.
         graph: a `Network`, or anything that `Network.from_graph` takes.
         algorithm: by default `adaptive-saddle-point`.
-        loss: by default the stream's own: squared, or logistic for a table of classes.
+        loss: a spec such as "huber:delta=2", "softmax" or "logistic:l1=0.01", or your own
+            `Objective` or `Loss`. By default squared; for a table of classes, logistic or softmax.
         domain: X, by default all of R^p.
         faults: impairs the links, as in "drop=0.3,delay=3".
         compress: shortens the messages: "top-k:k=2", "random-k:k=2" or "quantise:bits=4".
-        privacy: a budget for each row, as in "epsilon=1,delta=1e-6". The algorithm then learns
-            from noisy sums only. The noise follows from `seed`, so the result is not private.
-        public_sample: public rows that fix a private run's units: a file or a frame for a
-            table, or a `Stream` for arrays.
+        privacy: "off", the default; "on", which is "epsilon=4,delta=1e-6"; or another budget for
+            each row. The algorithm then learns from noisy sums only. This shows what privacy
+            costs, but protects nothing, since the noise follows from `seed`.
+        public_sample: optional public rows that fix a private run's units: a file or a frame
+            for a table, or a `Stream` for arrays.
         personal: each site predicts with its own mix of the shared model and predictors of its
             own, and `mean_loss.personal` scores that. Such a run goes on if the shared model
             diverges.
         horizon: the T that default steps use, by default the stream's length.
-        seed: of a random network, of the faults, and of any sample of agents.
+        seed: of a random network, the faults, the privacy noise and any sample of agents.
         start: the first play, (p,) or (N, p), projected onto X. By default 0.
         weights: a doubly stochastic mixing matrix, in place of Metropolis weights.
         path: a model for each round, to measure `regret.dynamic` against: an array (T, p), a

@@ -39,18 +39,18 @@ class TableOptions:
     features: tuple[str, ...] = _option(
         (), "COL,...", "The columns to predict from, or 'none'. Default: all the others."
     )
-    ignore: tuple[str, ...] = _option((), "COL,...", "Columns that are no features.")
+    ignore: tuple[str, ...] = _option((), "COL,...", "Columns to leave out of the features.")
     categorical: tuple[str, ...] = _option(
         (), "COL,...", "Features that hold categories. COL=a|b|c also states which they are."
     )
     missing: tuple[str, ...] = _option(
-        (), "TEXT,...", "What a missing value reads, besides empty, NA and NaN."
+        (), "TEXT,...", "More spellings of a missing value, besides empty, NA and NaN."
     )
     not_missing: tuple[str, ...] = _option(
-        (), "TEXT,...", "Words such as NA that name a category, and no missing value."
+        (), "TEXT,...", "Words such as NA to keep as categories, and not read as missing."
     )
     site_from_file: bool = _option(
-        False, "", "Name each row's site after its file. The default for several files."
+        False, "", "Name each row's site after its file. This is the default."
     )
     every: str | None = _option(
         None, "LENGTH", "Bin times into rounds of this length, such as 10min or 1d."
@@ -78,7 +78,7 @@ class TableOptions:
         None, "NAME", "The text encoding, such as cp1252. Default: UTF-8."
     )
     skip_lines: int | None = _option(
-        None, "N", "Lines below the header that are no rows, such as one of units."
+        None, "N", "Skip so many lines below the header, such as one of units."
     )
     sheet: str | None = _option(None, "NAME", "The sheet of an xlsx file.")
     positive: str | None = _option(None, "CLASS", "The target's positive class.")
@@ -111,7 +111,9 @@ class TableOptions:
         (), "SPAN,...", "Carry a feature's last value over missing ones: 3 rows, 3h, or COLUMN:3h."
     )
     valid: tuple[str, ...] = _option(
-        (), "COL=LOW..HIGH", "Skip and count the rows outside COLUMN=LOW..HIGH."
+        (),
+        "COL=LOW..HIGH",
+        "Skip values outside this range, and keep all within it. It also bounds forecasts.",
     )
     columns: tuple[str, ...] = _option(
         (), "NAME,...", "The names of the columns of a file with no header."

@@ -78,11 +78,13 @@ def deploy(
 ) -> dict[str, Path]:
     """Write a folder with a config and a key for each site of a live network.
 
-    The sites are private and personal, unless `privacy="off"` or `personal=False`. Each config
-    opens by saying what will leave its site.
+    Each row is differentially private, with ε = 4 and δ = 1e-6, unless `privacy` is another budget
+    or "off". Each site predicts with its own mix of models, unless `personal=False`. With `ahead`
+    the sites forecast, and otherwise they learn one model. Each config opens by saying what will
+    leave its site.
 
     Args:
-        sample: One or more files of rows, which fix the columns and the clock.
+        sample: Files of rows, or a header alone. They fix the columns and the clock.
         out: Where the sites' folders go.
         addresses: "HOST" or "HOST:PORT" for each site. By default all are on loopback.
         public_keys: For each site that made its own key pair, the public key or its file.
