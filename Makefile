@@ -11,8 +11,8 @@ PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
 
 demo: export PATH := $(CURDIR)/$(BIN):$(PATH)
 demo: .venv/demo
-	@python docs/demo_panel.py out/tourism.csv
-	saddlenet forecast out/tourism.csv --site series --time quarter --target tourists \
+	@python docs/demo_panel.py out/m1.csv
+	saddlenet forecast out/m1.csv --site series --time quarter --target value \
 	    --ahead 1-8 --quantiles 0.1,0.5,0.9 --out out/demo --force
 
 test: .venv/dev
