@@ -277,3 +277,10 @@ def test_a_full_disk_or_a_kill_at_any_write_loses_nothing(hourly, monkeypatch):
                 Path(folder, "backtest.csv").read_text() == Path("whole/backtest.csv").read_text()
             )
     assert failing > 6 and json.loads(Path(out, "summary.json").read_text()) == whole
+
+
+def test_a_site_whose_every_reading_is_a_code_is_named_with_the_remedy(hourly):
+    frame = hourly(30)
+    frame.loc[frame["site"] == "b", "y"] = 9999
+    with pytest.warns(sn.SaddlenetWarning, match="Every reading at b .* --valid 'y="):
+        assert "b" not in sn.forecast(frame, **COLUMNS).forecast["site"]

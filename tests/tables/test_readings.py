@@ -342,3 +342,8 @@ def test_a_loggers_code_does_not_hide_in_a_steps_mean():
     frame.loc[[100, 101], "y"] = -999
     readings = read(frame, every="1d")
     assert (targets(readings) == 6).all() and readings.census.skipped == {"absurd y": 2}
+
+
+def test_a_frame_with_no_row_is_told_as_that():
+    with pytest.raises(InputError, match="a header but no row"):
+        read(panel(DAYS)[:0])

@@ -16,7 +16,7 @@ from typing import IO, Any, NamedTuple, Self
 import numpy as np
 
 from saddlenet._base.csv import as_lines
-from saddlenet._base.errors import InputError
+from saddlenet._base.errors import InputError, listed, warn
 from saddlenet._base.storage import Arrays, Header, prefixed, under, write_atomically
 from saddlenet._base.types import Floats
 from saddlenet._engine.compression import as_compression
@@ -79,6 +79,11 @@ class Backtest(Simulation[ForecastBatch]):
         skipped += {
             f"absurd {name}": int(n) for name, n in zip(names, wild.sum(axis=0), strict=True)
         }
+        if len(lost := np.flatnonzero((wild[:, 0] > 0) & (counts[:, 0] == 0))):
+            warn(
+                f"Every reading at {listed((grid.readings.sites[i] for i in lost), 3)} looks like "
+                f"a logger's code. If they are real, give --valid '{names[0]}=LOW..HIGH'."
+            )
         return Forecast(
             "ok" if self.rounds == grid.rounds else "stopped",
             self.rounds,

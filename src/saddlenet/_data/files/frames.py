@@ -174,9 +174,11 @@ def _export(database: Database, table: str, header: list[str] | None, out: Path,
         top = f"HEADER false, PREFIX {literal(line + chr(10))}, SUFFIX {literal(chr(10))}"
     try:
         database.make_room(len(database.rows(f"DESCRIBE FROM {table}")), 2**21)
-        database.run(f"COPY (FROM {table}) TO {literal(str(out))} (FORMAT csv, {top})")
+        (rows,) = database.row(f"COPY (FROM {table}) TO {literal(str(out))} (FORMAT csv, {top})")
     except duckdb.Error as error:
         raise InputError(f"Could not read {name}. {str(error).splitlines()[0]}") from None
+    if header and not rows:  # the suffix would be an empty row
+        out.write_text(line + "\n", encoding="utf-8")
 
 
 _MESSAGE_HEADER, _SCHEMA_FIELDS = 2, 1  # the numbers of tables' members
