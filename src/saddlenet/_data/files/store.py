@@ -144,7 +144,8 @@ class ReadingStore:
         One that has most of the earlier rows, or as many, is left to replace them. One that has
         only their first or their last ones was given before, and is dropped.
         """
-        keys, targets, standing = np.cumsum(~rows.repeats), rows.values[:, 0], rows.read
+        keys: Ints = np.cumsum(~rows.repeats, dtype=np.int64)
+        targets, standing = rows.values[:, 0], rows.read
         kept = np.ones_like(standing)
         for origin in np.unique(origins[rows.repeats & (origins != np.roll(origins, 1))]):
             sides = standing & (origins < origin), standing & (origins == origin)
