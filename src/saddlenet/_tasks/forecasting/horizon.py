@@ -23,14 +23,14 @@ from saddlenet._tasks.forecasting.regression import Fits, Labels, Regression
 from saddlenet._tasks.forecasting.stacking import Stack, Verdicts
 from saddlenet._tasks.forecasting.state import Records, Ring
 
-# Where each mix starts.
+# Where each mix starts, in the order of its forecasts.
 RULES = {
     "smoothed": 1.0,
-    "latest": 0.8,  # the latest reading, or a step toward it where the smoothers find it noisy
+    "latest": 0.8,
     "in_phase": 0.15,  # the seasonal naive forecast
     "moved": 0.05,  # the same, plus the change since a season ago
     "phase_mean": 0.35,
-    "drifted": 0.3,
+    "drifted": 0.6,
 }
 OWN = 1.0, 1.0, 0.1  # the base, the site's least squares, and its drifting filter
 BESIDE = 1.0, 0.5, 0.1  # all that, and the two fits that have the neighbours' readings
@@ -55,7 +55,7 @@ class Horizon:
         self._outline, self.h, self._season = outline, h, outline.season
         self._due = {name: Ring(sites, h) for name in ("base", "stale", "unit")}
         # A base that chased its errors, which overlap far ahead, would unsettle the regressions.
-        self._rules = Stack(sites, h, list(RULES.values()), 2.0 * h * (1.0 + (h / 8) ** 3))
+        self._rules = Stack(sites, h, list(RULES.values()), 1.2 * h * (1.0 + (h / 9) ** 4))
         self._own, self._alone = Regression(sites, h, outline.width), Stack(sites, h, OWN, 1.5 * h)
         self._linked = Stack(sites, h, (0.5, *links), 4.0 * h)
         hearers = sites * outline.share_readings
@@ -99,14 +99,20 @@ class Horizon:
         level = ahead["smoothed"] - ahead["trend"]
         smoothed = level + carried * ahead["trend"]
         rules = {
-            "smoothed": smoothed,
-            "latest": smoothed + np.minimum(1.4 * now["gain"], 1.0) * (latest - smoothed),
+            "latest": latest,
             "in_phase": np.where(np.isnan(in_phase), latest, in_phase),
             "moved": np.where(np.isnan(then), smoothed, in_phase + (latest - then)),
             "phase_mean": ahead["phase_mean"],
             "drifted": level + carried * h * now["drift"],
         }
-        return self._bounded([rules[name] for name in RULES], now, ahead["shift"])
+        # Where the smoothers find only noise, a rule that follows the readings goes part of the way.
+        follows = np.minimum(1.4 * now["gain"], 1.0)
+        repeats = np.minimum(follows + now["seasonality"], 1.0)
+        made = [smoothed]
+        for name, rule in rules.items():
+            share = repeats if name in ("in_phase", "phase_mean") else follows
+            made.append(rule + (1.0 - share) * (smoothed - rule))
+        return self._bounded(made, now, ahead["shift"])
 
     def _bounded(
         self, forecasts: Sequence[Floats], now: Records, shift: Floats | float

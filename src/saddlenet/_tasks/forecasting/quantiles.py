@@ -27,8 +27,9 @@ BELL = 0.5 + KNOTS * (KNOTS**2 + 6.0) / (2.0 * (KNOTS**2 + 4.0) ** 1.5)
 BELL[0], BELL[-1] = 0.0, 1.0
 CUES = 3  # of the size: the level, and the recent errors one and h steps ahead
 TAIL = 0.05  # quantiles this far out never lie on the wrong side of the forecast
+SHOULDER = 1.5  # sizes. The tails beyond are stretched while few errors have been met
 MEMORY = 2000.0  # labels
-FIRST_SLOPES = 0.6, 0.2, 0.1  # of the log of the size, on each cue
+FIRST_SLOPES = 0.8, 0.2, 0.1  # of the log of the size, on each cue
 SLOPE_PRIOR, PHASE_PRIOR, ODDS_PRIOR = 25.0, 1.8, 3.0  # the evidence that they start with
 SKEW = 0.9  # of an amount whose errors dwarf it
 
@@ -99,11 +100,13 @@ def _follow(
             _size(spread, pending, phase, facts, expected[r, site], h)
             _shape(spread, h, shape)
             size, j = pending["size"] + 0.5 * facts["doubt"], 0
+            unsure = 30.0 / (spread["count"] + 40.0)
             for k in order:
                 wanted = shape[-1] * (levels[k] - chance) / (1.0 - chance)
                 while j < len(KNOTS) - 2 and shape[j + 1] < wanted:
                     j += 1
                 z = KNOTS[j] + ramp(wanted, shape[j], shape[j + 1]) * (KNOTS[j + 1] - KNOTS[j])
+                z += unsure * (z - min(max(z, -SHOULDER), SHOULDER))
                 quantile = pending["centre"] + size * _skewed(z, pending["skew"])
                 if chance > 0.0:
                     quantile = max(quantile, 0.0) * ramp(levels[k] / chance, 1.0, 1.02)

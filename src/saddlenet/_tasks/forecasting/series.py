@@ -40,7 +40,8 @@ NOW = record(
     *("label", "value"),  # the reading, NaN in a gap; and the same with a gap filled
     *("read", "doubt", "floor", "age", "stale"),  # `doubt` is the size of a new shock
     *("change", "level", "residual", "mean", "deviation"),
-    *("long_slope", "short_slope", "drift", "gain"),  # `gain` is the blend's, for the level
+    *("long_slope", "short_slope", "drift"),
+    *("gain", "seasonality"),  # the blend's gain for the level, and its weight on seasons
     *("error", "error_lately"),
 )
 # By horizon too. `smoothed` is level + trend + seasonal, and `shift` puts the shocks back.
@@ -161,8 +162,11 @@ def _follow(
             positive = figures["lowest"] > 0.0
             kinds = 1 if phases == 1 or age < phases else KINDS if positive else 3
             if fresh and age:
-                memory = 8.0 * phases + 20.0
-                smoothers.smooth(bank, indices[phase], kinds, value, figures["count"], memory)
+                # Among many zeros the absolute error would favour whatever forecasts 0 most often.
+                memory, count = 8.0 * phases + 20.0, figures["count"]
+                amount = abs(figures["mean"]) + math.sqrt(figures["variance"]) + 1e-300
+                sparse = 20.0 * (figures["zeros"] / count) ** 2 / amount
+                smoothers.smooth(bank, indices[phase], kinds, value, count, memory, sparse)
             elif age:
                 smoothers.coast(bank, 0.9 if figures["stale"] > LONG_GAP else 1.0)
             _follow_season(figures, bank, indices, window, value, positive)
@@ -181,12 +185,14 @@ def _follow(
             now["short_slope"] = _slope(lines[1], age, value - seasonal, max(1.5 * phases, 6.0))
             now["read"] = figures["read"]
             now["doubt"], now["floor"] = abs(shock["run"][0]), _floor(figures)
+            if figures["count"] == 1.0:  # all that is known of its errors
+                now["doubt"] = abs(value)
             now["age"], now["stale"] = age, figures["stale"]
             now["mean"], now["deviation"] = figures["mean"], deviation
             now["error"] = figures["error"] + ROUNDING * deviation
             now["error_lately"] = figures["error_lately"] + ROUNDING * deviation
             now["drift"] = _drift(figures, age, value - seasonal, now["error_lately"])
-            now["gain"] = 0.0
+            now["gain"], now["seasonality"] = 0.0, 1.0 - blend["weight"][0]
             for kind in range(kinds):
                 now["gain"] += blend["gain"][kind]
             index = indices[(age + 1) % phases]

@@ -53,8 +53,13 @@ def start(bank: Record, indices: Floats, reading: float) -> None:
             indices[phase, kind] = 1.0 * MULTIPLIES[kind]
 
 
-def smooth(bank: Record, index: Floats, kinds: int, y: float, count: float, memory: float) -> None:
-    """Take in the reading of that count. Young smoothers are least squares on all so far."""
+def smooth(
+    bank: Record, index: Floats, kinds: int, y: float, count: float, memory: float, sparse: float
+) -> None:
+    """Take in the reading of that count. Young smoothers are least squares on all so far.
+
+    The loss is the absolute error, plus `sparse` times its square.
+    """
     keep = 1.0 - 1.0 / memory
     bank["steps"] = keep * bank["steps"] + 1.0
     mean_gain, line_gain = 1.0 / count, (4.0 * count - 2.0) / (count * (count + 1.0))
@@ -71,8 +76,9 @@ def smooth(bank: Record, index: Floats, kinds: int, y: float, count: float, memo
             gain = max(LEVEL_GAIN[j], mean_gain, UNDAMPED[j] * line_gain)
             level[k] += step + gain * error
             slope[k] = step + max(LEVEL_GAIN[j] * SLOPE_GAIN[j], UNDAMPED[j] * slope_gain) * error
-            loss[k] = keep * loss[k] + abs(size * error)
-            total += abs(size * error)
+            miss = abs(size * error) * (1.0 + sparse * abs(size * error))
+            loss[k] = keep * loss[k] + miss
+            total += miss
         bank["trial_loss"][kind] = keep * bank["trial_loss"][kind] + total * (kinds > 1) / ROW
     bank["trials"] = min(bank["trials"] + (kinds > 1), TRIALS)
 
@@ -134,6 +140,8 @@ def blend(bank: Record, kinds: int, latest: float, floor: float, out: Record) ->
         slack = floor + 0.3 * least / (bank["steps"] + 1.0) + 1e-300
         odds = (bank["trial_loss"][0] + slack) / (bank["trial_loss"][kind] + slack)
         prior = KIND_PRIOR[kind] * min(max(odds, 1e-3), 1e3) ** int(bank["trials"])
+        if kind:  # a first season that looked like noise, and not like a curve, is less likely one
+            prior *= min(0.15 + 2.0 * out["gain"][0] / out["weight"][0], 1.0)
         weights = levels = damped = undamped = gains = 0.0
         for j in range(ROW):
             k = kind * ROW + j
