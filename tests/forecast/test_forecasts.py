@@ -90,7 +90,8 @@ def test_constant_and_mostly_zero_series_beside_ordinary_ones(hourly):
     frame.loc[frame["site"] == "b", "y"] = 0.0
     frame.loc[frame["site"] == "c", "y"] = rng.exponential(5, 1500) * (rng.random(1500) < 0.05)
     rows = dict(list(backtest(frame).groupby("site")))
-    assert (rows["a"][MADE] == 7.5).all().all() and (rows["b"][MADE] == 0).all().all()
+    assert rows["a"]["high"].iloc[0] > 10  # one reading says nothing of the errors
+    assert (rows["a"][MADE][1:] == 7.5).all().all() and (rows["b"][MADE] == 0).all().all()
     assert rows["c"]["low"].min() == 0 and rmse(rows["c"]) < 1.08 * rows["c"]["actual"].std()
     assert rmse(rows["d"]) < 1.03 * rmse(ordinary[ordinary["site"] == "d"])
 
