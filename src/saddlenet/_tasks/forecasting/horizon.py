@@ -105,7 +105,7 @@ class Horizon:
             "phase_mean": ahead["phase_mean"],
             "drifted": level + carried * h * now["drift"],
         }
-        # Where the smoothers find only noise, a rule that follows the readings goes part of the way.
+        # Where the smoothers find only noise, the other rules go only part of the way.
         follows = np.minimum(1.4 * now["gain"], 1.0)
         repeats = np.minimum(follows + now["seasonality"], 1.0)
         made = [smoothed]

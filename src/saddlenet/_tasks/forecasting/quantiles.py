@@ -153,7 +153,7 @@ def _size(
     pending["size"] = pending["skew"] = 0.0
     if facts["error"] == 0.0:
         return
-    met = spread["count"] / (spread["count"] + 2.0 + h)
+    met = spread["count"] / (spread["count"] + 2.0 + min(h, 12))
     own = max(spread["error"], 1e-3 * expected)
     # The model's guess gives way sooner to smaller errors than to larger ones, which may be luck.
     usual = (
