@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from saddlenet import InputError, Network, SaddlenetWarning, Stream
 from saddlenet._data.files import TableOptions, load_readings
 from saddlenet._data.files.readings import Readings
-from saddlenet._data.files.store import Catalogue, ReadingStore, Rows
+from saddlenet._data.files.store import Catalogue, ReadingStore, TimedRows
 from saddlenet._data.files.taking import take_in
 from saddlenet._data.files.timeline import Timeline
 from saddlenet._data.rules.clock import Clock, OpenWeek
@@ -134,7 +134,7 @@ def test_blank_weekends_are_closed_and_sparse_sales_are_not():
         store = ReadingStore(Catalogue(sites=["a"], times=TimeRules(("t",), ("date",))))
         instants = sold.to_numpy("datetime64[us]").astype(float)
         sites = np.zeros(len(sold), int)
-        store.add(Rows(instants, sites, np.ones((len(sold), 1))), sites, several=False)
+        store.add(TimedRows(instants, sites, np.ones((len(sold), 1))), sites, several=False)
         assert Timeline(store).clock("1d").open == ()
 
 

@@ -22,7 +22,7 @@ NUDGE, TOLERANCE = 1e-6, 1e-5
 TRIALS = 400
 
 
-class Lines(NamedTuple):
+class Probes(NamedTuple):
     z: Floats
     along: Callable[[Floats], tuple[Floats, Floats, Floats]]  # values, slopes and curvatures
     plain: Floats  # the values at z, from plain Python
@@ -64,7 +64,7 @@ def check_loss(
             _check(loss, _random_lines(loss, features, targets))
 
 
-def _check(loss: Objective, lines: Lines) -> None:
+def _check(loss: Objective, lines: Probes) -> None:
     def require(holds: Bools | np.bool_, complaint: str, *found: Floats) -> None:
         if (fails := ~holds & inside).any():
             at = int(fails.argmax())
@@ -104,16 +104,16 @@ def _check(loss: Objective, lines: Lines) -> None:
         require(np.abs(slope) <= steepness, "slope is {}, past the declared steepness", slope)
 
 
-def _predictions(loss: Loss, targets: ArrayLike | None) -> Lines:
+def _predictions(loss: Loss, targets: ArrayLike | None) -> Probes:
     if targets is None:
         targets = [-1.0, 1.0] if loss.classifies else [-1.0, 1.0, 0.0, 0.37, -0.81]
     grid = np.concatenate([np.arange(-4, 4.1, 0.25), np.random.default_rng(0).normal(0, 3, 100)])
     z, y = (axis.ravel() for axis in np.meshgrid(grid, as_floats("targets", targets)))
     plain = np.array(list(map(PlainLoss(loss).value, z, y)))
-    return Lines(z, lambda z: evaluate(loss, z, y), plain, lambda k: f"z={z[k]:.6g}, y={y[k]:.6g}")
+    return Probes(z, lambda z: evaluate(loss, z, y), plain, lambda k: f"z={z[k]:.6g}, y={y[k]:.6g}")
 
 
-def _random_lines(loss: Objective, features: ArrayLike | None, targets: ArrayLike | None) -> Lines:
+def _random_lines(loss: Objective, features: ArrayLike | None, targets: ArrayLike | None) -> Probes:
     """Half of the points, and of any random rows, are positive, for losses that need that."""
     rng, trials = np.random.default_rng(0), np.arange(TRIALS)
 
@@ -153,4 +153,4 @@ def _random_lines(loss: Objective, features: ArrayLike | None, targets: ArrayLik
         point, row = (np.array2string(v, precision=3, threshold=6) for v in (x[k], h[k]))
         return f"x={point}, features={row}, target={y[k]:.6g}"
 
-    return Lines(np.zeros(TRIALS), along, plain, place, "the gradient along a random line")
+    return Probes(np.zeros(TRIALS), along, plain, place, "the gradient along a random line")

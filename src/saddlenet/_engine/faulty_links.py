@@ -33,7 +33,7 @@ class Chances(NamedTuple):
     both_ways: bool
 
 
-class Routes(NamedTuple):
+class LinkEnds(NamedTuple):
     """Each link's two ends, and the rows of the outboxes that it carries."""
 
     senders: Int32s
@@ -79,7 +79,7 @@ class FaultyLinks(Links):
         fail = faults.drop * recover / (1 - faults.drop) if faults.drop < 1 else 1.0
         self._chances = Chances(faults.drop, fail, 1 - recover, faults.both_ways)
         self.spoke = np.zeros(wiring.links, np.bool_)  # whether each link's far end just sent
-        self._routes = Routes(wiring.senders, self._receivers, wiring.source, link_source)
+        self._routes = LinkEnds(wiring.senders, self._receivers, wiring.source, link_source)
         self._now = Conditions(self._awake, self._side, self.failing, switches.hears, self.spoke)
         self._transit = InTransit(self.travelling, self.due, self.counts)
         self._lies = Lies(faults, seed, names, self._routes, block) if faults.liars else None
@@ -134,7 +134,7 @@ def _post(
     outbox: Floats,
     link_outbox: Floats,
     width: int,
-    routes: Routes,
+    routes: LinkEnds,
     now: Conditions,
     transit: InTransit,
 ) -> None:
@@ -195,7 +195,7 @@ class Lies:
     """What liars put in place of their messages. Among themselves they tell the truth."""
 
     def __init__(
-        self, faults: Faults, seed: int, names: Sequence[str], routes: Routes, block: Memory
+        self, faults: Faults, seed: int, names: Sequence[str], routes: LinkEnds, block: Memory
     ) -> None:
         lies = np.isin(np.arange(len(names)), faults.honest(names), invert=True)
         senders, receivers, numbers = (

@@ -24,7 +24,7 @@ from saddlenet._engine.engine import DIVERGENCE
 from saddlenet._engine.faults import as_faults
 from saddlenet._engine.team import Team
 from saddlenet._engine.threads import cores
-from saddlenet._forecast.folder import Checkpoints, Record, pauses_before
+from saddlenet._forecast.folder import Checkpoints, ForecastRecord, pauses_before
 from saddlenet._forecast.log import BacktestLog, logged
 from saddlenet._forecast.problem import ForecastProblem, ReadingGrid
 from saddlenet._forecast.result import Forecast
@@ -114,7 +114,7 @@ class ForecastJob(Job[Forecast | None]):
 
     keeps_backtest = False  # even with no folder, or one that changes later
     concluding, writing = "Scoring", "Writing the results"
-    _record: Record
+    _record: ForecastRecord
 
     def __init__(
         self, problem: ForecastProblem, rows: Stream, settled: int, past: OldScores | None
@@ -124,16 +124,16 @@ class ForecastJob(Job[Forecast | None]):
 
     @classmethod
     def begin(cls, source: Any, keywords: Mapping[str, Any]) -> Self:
-        return cls._of(Record.begin(source, keywords))
+        return cls._of(ForecastRecord.begin(source, keywords))
 
     @classmethod
     def reopen(cls, folder: Folder, new: Sequence[Any], keywords: Mapping[str, Any]) -> Self:
-        job = cls._of(Record.reopen(folder.path, new, keywords))
+        job = cls._of(ForecastRecord.reopen(folder.path, new, keywords))
         job.state = job._checkpoints.load(folder)
         return job
 
     @classmethod
-    def _of(cls, record: Record) -> Self:
+    def _of(cls, record: ForecastRecord) -> Self:
         grid, past = record.grid, None
         if record.past:
             past = OldScores(record.past.steps, record.past.site_totals())

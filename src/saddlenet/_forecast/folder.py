@@ -49,19 +49,19 @@ def holds_forecast(path: Path) -> bool:
 
 
 @dataclass
-class Record:
+class ForecastRecord:
     request: Request
     problem: ForecastProblem
     grid: ReadingGrid
     past: Past | None = None  # what an earlier release forecast
 
     @classmethod
-    def begin(cls, source: Any, keywords: Mapping[str, Any]) -> "Record":
+    def begin(cls, source: Any, keywords: Mapping[str, Any]) -> "ForecastRecord":
         request = Request().with_keywords(keywords)
         return cls(request, *pose_forecast(source, request, ReadingStore()))
 
     @classmethod
-    def reopen(cls, folder: Path, new: Any, keywords: Mapping[str, Any]) -> "Record":
+    def reopen(cls, folder: Path, new: Any, keywords: Mapping[str, Any]) -> "ForecastRecord":
         """With the `new` files or frames, and whatever its own files hold by now."""
         if (path := folder / READINGS / RECORD).is_file():
             header, arrays = RECORD_FORMAT.load(path)
@@ -99,7 +99,7 @@ def pauses_before(settled: int) -> list[int]:
 class Checkpoints:
     """The last is `checkpoint.npz`, and earlier ones lie in a folder of their own."""
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: ForecastRecord) -> None:
         self._grid, (header, arrays) = record.grid, record.problem.stored()
         self._width = record.grid.agents * len(record.problem.settings.outline.ahead)
         given = [VERSION, header, record.past and record.past.steps]

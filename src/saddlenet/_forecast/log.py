@@ -82,12 +82,12 @@ class BacktestLog:
             file.truncate(file.seek(sum(page.size for page in pages)))
             for first, values in self.spans(len(pages) * self._length):
                 text = as_lines(self._page(first, values), header=not first).encode()
-                pages.append(Page(keys[len(pages)], file.write(text), zlib.crc32(text)))
+                pages.append(LogPage(keys[len(pages)], file.write(text), zlib.crc32(text)))
         if len(pages) > 1 and index.parent.is_dir():
             _PAGES_FORMAT.save(index, {"pages": pages, "stamp": _stamp(path)}, {})
 
 
-class Page(NamedTuple):
+class LogPage(NamedTuple):
     key: int  # a checksum of its values and all earlier ones
     size: int  # of its text
     checksum: int
@@ -97,12 +97,12 @@ def _stamp(path: Path) -> list[int]:
     return [path.stat().st_size, path.stat().st_mtime_ns]
 
 
-def _pages_in(path: Path, index: Path) -> Iterator[Page]:
+def _pages_in(path: Path, index: Path) -> Iterator[LogPage]:
     """Up to the first that is not as it was written. An untouched file need not be read."""
     with suppress(OSError, InputError), open(path, "rb") as file:
         stored = _PAGES_FORMAT.load(index)[0]
         untouched = stored["stamp"] == _stamp(path)
-        for page in starmap(Page, stored["pages"]):
+        for page in starmap(LogPage, stored["pages"]):
             if not (untouched or zlib.crc32(file.read(page.size)) == page.checksum):
                 return
             yield page

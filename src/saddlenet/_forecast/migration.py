@@ -21,7 +21,7 @@ from saddlenet._base.errors import InputError, warn
 from saddlenet._base.formats import typed
 from saddlenet._base.storage import Arrays, Header, replacing
 from saddlenet._base.types import Floats
-from saddlenet._data.files.store import Catalogue, ReadingStore, Rows
+from saddlenet._data.files.store import Catalogue, ReadingStore, TimedRows
 from saddlenet._data.files.taking import take_in
 from saddlenet._data.files.timeline import Timeline, steps_at
 from saddlenet._data.rules.cells import ValidRange
@@ -198,7 +198,7 @@ def _add_held(store: ReadingStore, log: OldLog, first: int, values: Floats) -> N
     steps, owners = np.nonzero(held[:, used[order]])
     numbers = np.full((len(steps), len(store.catalogue.columns)), np.nan)
     numbers[:, : values.shape[2]] = values[steps, used[order][owners]]
-    rows = Rows(instants[steps + 1], places[order][owners], numbers)
+    rows = TimedRows(instants[steps + 1], places[order][owners], numbers)
     store.add(rows, np.zeros_like(steps), several=False)
 
 

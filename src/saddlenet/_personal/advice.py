@@ -24,7 +24,7 @@ from saddlenet._personal.filters import (
 from saddlenet._personal.mixing import (
     ANCHOR,
     LEVERAGE,
-    Record,
+    TrackRecord,
     advise,
     judge,
     ration,
@@ -138,7 +138,7 @@ def mix(
     advice: Floats,
 ) -> None:
     """Fill in each row's mixes, and judge them by the run's own loss."""
-    loss, record = open_view(table, 0, 0), Record(*arrays)
+    loss, record = open_view(table, 0, 0), TrackRecord(*arrays)
     starts, agents = groups
     for group, agent in enumerate(agents):
         for row in range(starts[group], starts[group + 1]):

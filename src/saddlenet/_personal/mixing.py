@@ -40,7 +40,7 @@ LUCK = 5.0  # how far below the best a log weight can be by luck
 SLOW, LATE, ERROR, PEAK, SAVINGS = range(5)
 
 
-class Record(NamedTuple):
+class TrackRecord(NamedTuple):
     """With a row for each site, and then one for OWN and ALONE, and one for BOTH and FINAL."""
 
     blends: Floats  # the weights, Σ r and Σ r², by predictor
@@ -49,7 +49,7 @@ class Record(NamedTuple):
     judged: Floats  # how many labels the site has met
 
     @classmethod
-    def blank(cls, agents: int, weights: Floats) -> "Record":
+    def blank(cls, agents: int, weights: Floats) -> "TrackRecord":
         """`weights` are the two blends' first."""
         blends, choices = np.zeros((agents, 2, 3, weights.shape[1])), np.zeros((agents, 2, 2, 3))
         blends[:, :, 0] = weights / weights.sum(axis=1, keepdims=True)
@@ -57,7 +57,7 @@ class Record(NamedTuple):
         return cls(blends, choices, np.zeros((agents, 3, 5)), np.zeros(agents))
 
 
-def advise(record: Record, agent: int, advice: Floats, own: int, classifies: bool) -> None:
+def advise(record: TrackRecord, agent: int, advice: Floats, own: int, classifies: bool) -> None:
     """Fill in the mixes. The first `own` predictors are the site's own, and the next is shared."""
     blends, choices, usual, judged = record
     leverage = advice[LEVERAGE] = 0.0 if classifies else advice[LEVERAGE]
@@ -99,7 +99,7 @@ def advise(record: Record, agent: int, advice: Floats, own: int, classifies: boo
     advice[BOTH], advice[FINAL] = blend, final
 
 
-def ration(record: Record, agent: int, advice: Floats, classifies: bool) -> None:
+def ration(record: TrackRecord, agent: int, advice: Floats, classifies: bool) -> None:
     """In a site's first rows, let FINAL leave ALONE only as far as its savings could pay for.
 
     Errors are large then and the record says little, so one lie could cost more than all the later
@@ -115,7 +115,7 @@ def ration(record: Record, agent: int, advice: Floats, classifies: bool) -> None
 
 
 def save_up(
-    record: Record, agent: int, advice: Floats, y: float, loss: Any, classifies: bool
+    record: TrackRecord, agent: int, advice: Floats, y: float, loss: Any, classifies: bool
 ) -> None:
     """Add what FINAL gained on ALONE to the site's savings, with a small allowance."""
     alone, final = (advice[ALONE] - y) ** 2, (advice[FINAL] - y) ** 2
@@ -144,7 +144,7 @@ def _tamed(z: float, trusted: float, reach: float, classifies: bool) -> float:
     return z if abs(z - trusted) <= reach else trusted
 
 
-def reblend(record: Record, agent: int, advice: Floats, own: int, y: float, loss: Any) -> None:
+def reblend(record: TrackRecord, agent: int, advice: Floats, own: int, y: float, loss: Any) -> None:
     """Add a label to the two blends. Call it before `judge`."""
     blends, judged = record.blends, record.judged
     keep = fading(judged[agent] + 1.0)
@@ -171,7 +171,7 @@ def fading(rows: float) -> float:
 
 
 def judge(
-    record: Record, agent: int, advice: Floats, y: float, loss: Any, classifies: bool
+    record: TrackRecord, agent: int, advice: Floats, y: float, loss: Any, classifies: bool
 ) -> None:
     """Add a label to the two choices."""
     choices, usual, judged = record.choices, record.usual, record.judged

@@ -20,7 +20,7 @@ from saddlenet._losses import Objective, Squared
 from saddlenet._personal import advice as kernels
 from saddlenet._personal.advice import DRIFTS, LEVELS, PREDICTORS, SHARED
 from saddlenet._personal.filters import Filters
-from saddlenet._personal.mixing import EXTRAS, FINAL, LONE, Record
+from saddlenet._personal.mixing import EXTRAS, FINAL, LONE, TrackRecord
 from saddlenet._streams.chunk import Chunk
 
 FULL_UP_TO = 48  # features; wider filters keep a diagonal covariance
@@ -59,7 +59,7 @@ class Mixes(Predictor):
         advice = np.zeros((len(lone), PREDICTORS + EXTRAS))
         advice[:, LONE], advice[:, SHARED] = lone, shared
         filters = Filters(*(self.arrays[name] for name in Filters._fields))
-        record = tuple(self.arrays[name] for name in Record._fields)
+        record = tuple(self.arrays[name] for name in TrackRecord._fields)
         if isinstance(features, np.ndarray) and features.shape[1] <= FULL_UP_TO:
             follow, rows = compiled(kernels.follow_dense), np.array(features, np.float64, order="C")
         else:
@@ -92,7 +92,7 @@ class Personal(Mixes):
         first_weights = np.array([np.arange(PREDICTORS) < SHARED, np.ones(PREDICTORS)])
         self._kept: Arrays = {
             **Filters.blank(count, p, len(DRIFTS), diagonal)._asdict(),
-            **Record.blank(count, first_weights)._asdict(),
+            **TrackRecord.blank(count, first_weights)._asdict(),
             "levels": np.zeros((count, 2, len(LEVELS) if program.intercept else 0)),
         }
         super().__init__(self._kept | {"lone": self._lone.block.models}, program.loss.classifies)

@@ -21,7 +21,7 @@ from saddlenet._data.files.sources import RELEASE
 from saddlenet._data.files.staging import Staging
 from saddlenet._data.rules.cells import are_blank, blank_for, blank_invalid, to_text
 from saddlenet._data.rules.clock import combine
-from saddlenet._data.rules.history import History, Series
+from saddlenet._data.rules.history import History, RowColumns
 from saddlenet._data.rules.layout import LATE
 from saddlenet._data.rules.schema import OTHER_CLASS, Classes, Column, Features, Schema
 from saddlenet._data.screen import Screen, bounds_of, without_codes
@@ -148,7 +148,7 @@ class Pager:
                 reason[rows] = code
             yield SamplePage(page, reason, y, [cells[f] for f in plan.features], filled, gaps)
 
-    def _series(self, page: RowPage, history: History) -> tuple[Series, Ints | slice]:
+    def _series(self, page: RowPage, history: History) -> tuple[RowColumns, Ints | slice]:
         """The page in the order of its series, and where each of its rows went."""
         places, dealt = page.places, bool(self.staging.options.agents)
         answered = np.ones(len(places["agent"]), bool)
@@ -156,7 +156,7 @@ class Pager:
             answered = ~are_blank(page.values[self.plan.answer])
         values = {name: page.values[name] for name in history.names}
         owner = places["agent"] * (not dealt)  # dealt rows are one series
-        series = Series(owner, places["instant"], places["moment"], answered, values)
+        series = RowColumns(owner, places["instant"], places["moment"], answered, values)
         if not dealt:
             return series, slice(None)
         order = np.lexsort((places["turn"], places["instant"]))

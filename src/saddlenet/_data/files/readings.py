@@ -23,7 +23,7 @@ from saddlenet._data.files.options import TableOptions
 from saddlenet._data.files.paging import Pager
 from saddlenet._data.files.placing import place_rows
 from saddlenet._data.files.sources import as_sources
-from saddlenet._data.files.store import Catalogue, ReadingStore, Rows
+from saddlenet._data.files.store import Catalogue, ReadingStore, TimedRows
 from saddlenet._data.files.taking import MISDATED, Repeats, in_order, take_in
 from saddlenet._data.files.timeline import Timeline, steps_at
 from saddlenet._data.files.timing import read_times
@@ -66,7 +66,7 @@ class Readings:
         self._wild = self._screened(private) if options.every or options.aggregate else {}
         edges = np.array([[block.first, block.last] for block in catalogue.blocks])
         self._spans = self.clock.round_at(edges) - 1  # the steps that each block reaches
-        self._loaded: dict[int, tuple[Ints, Rows]] = {}
+        self._loaded: dict[int, tuple[Ints, TimedRows]] = {}
         invalid = sum(self._skipped[each.reason] for each in {*catalogue.valid} if not each.site)
         self._skipped[target.absence] += max(whole.blank - invalid, 0)
         counts = zip(self.sites, timeline.counts[self._order].tolist(), strict=True)
@@ -112,7 +112,7 @@ class Readings:
             self._skipped.update(f"absurd {self.columns[column]}" for column in found[k][1])
         return found
 
-    def _block(self, k: int) -> tuple[Ints, Rows]:
+    def _block(self, k: int) -> tuple[Ints, TimedRows]:
         """Its rows, with their steps. The last two that were asked for are kept."""
         if k not in self._loaded:
             rows = self.store.load(self.store.catalogue.blocks[k])

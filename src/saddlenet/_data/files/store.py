@@ -30,17 +30,17 @@ BLOCK_FILE = re.compile(r"(\.partial-)?[0-9a-f]{16}\.block")
 _RESTATED = 0.75  # of the earlier rows, or of their counts: a file with so many is a new version
 
 
-class Rows(NamedTuple):
+class TimedRows(NamedTuple):
     instants: Floats
     sites: Ints  # places in `Catalogue.sites`
     values: Floats  # (rows, columns), the target first, with NaN for an empty cell
 
     @classmethod
-    def joined(cls, *parts: "Rows") -> "Rows":
+    def joined(cls, *parts: "TimedRows") -> "TimedRows":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def take(self, rows: Any) -> "Rows":
-        return Rows(self.instants[rows], self.sites[rows], self.values[rows])
+    def take(self, rows: Any) -> "TimedRows":
+        return TimedRows(self.instants[rows], self.sites[rows], self.values[rows])
 
     @property
     def read(self) -> Bools:
@@ -56,7 +56,7 @@ class Rows(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Block:
+class StoredBlock:
     """Whole times, from `first` to `last`."""
 
     first: float
@@ -85,7 +85,7 @@ class Catalogue:
     site_columns: tuple[str, ...] = ()
     times: TimeRules = field(default_factory=TimeRules)
     valid: tuple[ValidRange, ...] = ()
-    blocks: list[Block] = field(default_factory=list)
+    blocks: list[StoredBlock] = field(default_factory=list)
     files: list[FileRead] = field(default_factory=list)
     skipped: dict[str, int] = field(default_factory=dict)  # by reason
     corrections: int = 0
@@ -105,7 +105,7 @@ class ReadingStore:
         place = {name: i for i, name in enumerate(sites)}
         return np.array([place[name] for name in names], np.int64)
 
-    def pages(self, low: float = -np.inf, high: float = np.inf) -> Iterator[Rows]:
+    def pages(self, low: float = -np.inf, high: float = np.inf) -> Iterator[TimedRows]:
         """The rows from the instant `low` to `high`."""
         for block in self.catalogue.blocks:
             if low <= block.last and block.first <= high:
@@ -113,7 +113,7 @@ class ReadingStore:
                 first = np.searchsorted(rows.instants, low)
                 yield rows.take(slice(first, np.searchsorted(rows.instants, high, "right")))
 
-    def add(self, rows: Rows, inputs: Ints, several: bool, again: Bools | None = None) -> None:
+    def add(self, rows: TimedRows, inputs: Ints, several: bool, again: Bools | None = None) -> None:
         """Take in rows of whole times, in order of time, site and arrival.
 
         `inputs` number the files that they came from. With `several`, the rows of one file for one
@@ -125,7 +125,7 @@ class ReadingStore:
         homes = np.searchsorted(firsts, rows.instants, "right")
         for home in np.unique(homes)[::-1]:  # from the last, so that the others keep their places
             new, old = rows.take(homes == home), [*map(self.load, blocks[home : home + 1])]
-            both = Rows.joined(*old, new)
+            both = TimedRows.joined(*old, new)
             stored = len(both.sites) - len(new.sites), 0
             origins, known = (np.pad(each[homes == home], stored) for each in (inputs + 1, again))
             if old and new.instants[0] <= old[0].instants[-1]:
@@ -138,7 +138,9 @@ class ReadingStore:
                 self.catalogue.corrections += corrections
             blocks[home : home + 1] = self._as_blocks(both)
 
-    def _with_additions(self, rows: Rows, origins: Ints, again: Bools) -> tuple[Rows, Ints]:
+    def _with_additions(
+        self, rows: TimedRows, origins: Ints, again: Bools
+    ) -> tuple[TimedRows, Ints]:
         """A file that goes on with a log, as the evening's does, counts as one with the earlier.
 
         One that has most of the earlier rows, or as many, is left to replace them. One that has
@@ -165,7 +167,7 @@ class ReadingStore:
                 self.overlaps["add to"] += len(shared)
         return rows.take(kept), origins[kept]
 
-    def _as_blocks(self, rows: Rows) -> Iterator[Block]:
+    def _as_blocks(self, rows: TimedRows) -> Iterator[StoredBlock]:
         length = 1 + BLOCK_NUMBERS // (2 + rows.values.shape[1])
         cuts = np.unique(np.searchsorted(rows.instants, rows.instants[::length]))
         for start, stop in pairwise([*cuts.tolist(), len(rows.sites)]):
@@ -174,9 +176,9 @@ class ReadingStore:
             name, at = _digest(numbers.tobytes()), len(self._scratch)
             self._scratch.append(numbers)
             self._unsaved[name] = slice(at, len(self._scratch))
-            yield Block(float(part.instants[0]), float(part.instants[-1]), stop - start, name)
+            yield StoredBlock(float(part.instants[0]), float(part.instants[-1]), stop - start, name)
 
-    def load(self, block: Block) -> Rows:
+    def load(self, block: StoredBlock) -> TimedRows:
         if span := self._unsaved.get(block.name):
             numbers = self._scratch.read(span.start, span.stop)
         else:
@@ -190,7 +192,7 @@ class ReadingStore:
                     "Put back a copy of it, or forecast again from all the files."
                 ) from None
         columns = numbers.reshape(-1, block.rows)
-        return Rows(columns[0], columns[1].astype(np.int64), columns[2:].T)
+        return TimedRows(columns[0], columns[1].astype(np.int64), columns[2:].T)
 
     def save(self, folder: Path) -> None:
         """Write the blocks that the folder lacks: each one's columns in turn, compressed."""
@@ -223,7 +225,7 @@ def _alike(
     return np.asarray(found & (targets[partners] == targets[new]))
 
 
-def _latest_cells(rows: Rows) -> tuple[Rows, int]:
+def _latest_cells(rows: TimedRows) -> tuple[TimedRows, int]:
     """One row for each site and time, of the last cells that are not empty; and the corrections."""
     repeats, places = rows.repeats, np.arange(len(rows.sites))
     stands = ~np.isnan(rows.values) | ~repeats[:, None]
@@ -233,7 +235,7 @@ def _latest_cells(rows: Rows) -> tuple[Rows, int]:
     return rows._replace(values=values).take(~np.roll(repeats, -1)), int(changed.sum())
 
 
-def _latest_files(rows: Rows, origins: Ints) -> tuple[Rows, int]:
+def _latest_files(rows: TimedRows, origins: Ints) -> tuple[TimedRows, int]:
     """For each site and time, the rows of the last file with a reading; and the corrections."""
     keys, read = np.cumsum(~rows.repeats) - 1, rows.read
     last, last_read = np.zeros((2, keys[-1] + 1), np.int64)

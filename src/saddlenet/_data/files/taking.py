@@ -27,7 +27,7 @@ from saddlenet._data.files.paging import Pager, RowPage
 from saddlenet._data.files.placing import place_rows
 from saddlenet._data.files.sources import TableSource, as_sources
 from saddlenet._data.files.staging import PLACE, Staging
-from saddlenet._data.files.store import Catalogue, FileRead, ReadingStore, Rows
+from saddlenet._data.files.store import Catalogue, FileRead, ReadingStore, TimedRows
 from saddlenet._data.files.timing import read_times
 from saddlenet._data.rules.cells import warn_of_lookalikes
 from saddlenet._data.rules.clock import CYCLES
@@ -186,12 +186,12 @@ def _add_rows(store: ReadingStore, pager: Pager) -> None:
             store.lines[instant] = _located(staging, line)
 
 
-def in_order(page: RowPage, columns: Sequence[str], places: Ints) -> tuple[Rows, Ints]:
+def in_order(page: RowPage, columns: Sequence[str], places: Ints) -> tuple[TimedRows, Ints]:
     """As a store takes them, with each row's `PLACE`. `places` are the agents' in the store."""
     where, values = page.places, np.column_stack([page.values[name] for name in columns])
     lines, sites = (where["file"].astype(np.int64) << 40) + where["line"], places[where["agent"]]
     order = np.lexsort((lines, sites, where["instant"]))
-    return Rows(where["instant"], sites, values).take(order), lines[order]
+    return TimedRows(where["instant"], sites, values).take(order), lines[order]
 
 
 def _located(staging: Staging, line: int) -> str:
@@ -263,7 +263,7 @@ class Repeats:
         self._staging, self._first, sizes = staging, (0, 0), (sites, len(staging.inputs))
         self._rows, self._repeats = ([np.zeros(size) for size in sizes] for _ in range(2))
 
-    def add(self, rows: Rows, lines: Ints) -> None:
+    def add(self, rows: TimedRows, lines: Ints) -> None:
         rows, lines = rows.take(rows.read), lines[rows.read]
         files, targets = lines >> 40, rows.values[:, 0]
         again = rows.repeats & (files == np.roll(files, 1)) & (targets != np.roll(targets, 1))

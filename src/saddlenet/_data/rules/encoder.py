@@ -13,7 +13,7 @@ from saddlenet._base.storage import Header
 from saddlenet._base.types import Array, Floats
 from saddlenet._data.rules.cells import blank_invalid, cell_of, to_text
 from saddlenet._data.rules.clock import Clock
-from saddlenet._data.rules.history import History, LookBack, Series
+from saddlenet._data.rules.history import History, LookBack, RowColumns
 from saddlenet._data.rules.schema import OTHER_CLASS, Column, Schema
 
 Value = float | str | None  # a missing number is NaN, and missing text None
@@ -126,17 +126,17 @@ class RowEncoder:
 
     def _series(
         self, instants: ArrayLike, answered: ArrayLike, values: Mapping[str, list[Value]]
-    ) -> Series:
+    ) -> RowColumns:
         instants = np.array(instants, float)
         moments = instants.copy()
         if (real := instants > _LONG_AGO).any():
             moments[real] = self._history.moment_of(instants[real])
         columns = {name: self._array(name, values[name]) for name in self._history.names}
-        return Series(
+        return RowColumns(
             np.zeros(len(instants), int), instants, moments, np.array(answered, bool), columns
         )
 
-    def _held(self) -> Series:
+    def _held(self) -> RowColumns:
         state, names = self.state, self._history.names
         count = max(len(state.get(name, ())) for name in names)
         marks = state.get(_MARKS, {})

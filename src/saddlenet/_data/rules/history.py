@@ -17,7 +17,7 @@ from saddlenet._data.rules.schema import Column
 
 
 @dataclass(frozen=True)
-class Series:
+class RowColumns:
     """Rows as columns. Without times, instants and moments are NaN."""
 
     owner: Ints  # whose series each row is in
@@ -29,13 +29,13 @@ class Series:
     def __len__(self) -> int:
         return len(self.owner)
 
-    def take(self, rows: Array) -> "Series":
+    def take(self, rows: Array) -> "RowColumns":
         values = {name: cells[rows] for name, cells in self.values.items()}
         times = self.instant[rows], self.moment[rows]
-        return Series(self.owner[rows], *times, self.answered[rows], values)
+        return RowColumns(self.owner[rows], *times, self.answered[rows], values)
 
-    def then(self, later: "Series") -> "Series":
-        return Series(
+    def then(self, later: "RowColumns") -> "RowColumns":
+        return RowColumns(
             np.append(self.owner, later.owner),
             np.append(self.instant, later.instant),
             np.append(self.moment, later.moment),
@@ -49,7 +49,7 @@ class LookBack:
     cells: dict[Column, Array]  # for each new row
     filled: dict[Column, Array]  # whether a cell was carried forward
     gaps: Floats  # the time since the site's row before, or NaN
-    held: Series  # what later rows will need
+    held: RowColumns  # what later rows will need
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class History:
     def names(self) -> list[str]:
         return list(dict.fromkeys(feature.name for feature in self.features))
 
-    def look_back(self, held: Series | None, new: Series) -> LookBack:
+    def look_back(self, held: RowColumns | None, new: RowColumns) -> LookBack:
         """Each site's new rows are in time order and after its held ones, unless there is slack."""
         rows = held.then(new) if held else new
         narrow = rows.owner.astype(np.uint16) if rows.owner.max() < 2**16 else rows.owner
@@ -131,7 +131,7 @@ class History:
 class _Timeline:
     """Rows sorted by site, then by time."""
 
-    def __init__(self, rows: Series) -> None:
+    def __init__(self, rows: RowColumns) -> None:
         self.rows, self._known = rows, dict[str, Ints]()
         opens = np.append(True, rows.owner[1:] != rows.owner[:-1])
         self.starts = np.flatnonzero(opens)

@@ -360,7 +360,7 @@ class Columns(Feature):
         return later, earlier
 
 
-class Curves(Columns):
+class KnownCurves(Columns):
     """Ramps in each known column, at the target and the origin: the site's own curve."""
 
     shared = False
@@ -393,7 +393,7 @@ def features_for(picks: Picks) -> list[Feature]:
         YearAgo: picks.step_seconds == DAY and "year" in picks.calendar,
         Holidays: picks.holidays,
         Columns: True,
-        Curves: picks.known,
+        KnownCurves: picks.known,
     }
     features = [kind(picks) for kind, used in wanted.items() if used]
     return [feature for feature in features if feature.width]
