@@ -184,6 +184,13 @@ def test_a_gap_is_filled_from_the_season_and_widens_the_interval():
     assert ((due["high"] - due["low"])[452] > 2 * (whole["high"] - whole["low"])[452]).all()
 
 
+def test_young_intervals_are_wide_enough():
+    rng = np.random.default_rng(0)
+    y = 100 + (rng.normal(0, 0.7, 300) + rng.normal(size=(24, 300))).cumsum(axis=0)
+    for h in 1, 6:
+        assert covered(alone(y, "3mo", h).due)[h:].mean() > 0.88
+
+
 def test_the_width_follows_the_level_and_the_phase():
     rng, t = np.random.default_rng(0), np.arange(1500)[:, None]
     level = 100 * np.exp(1.5 * np.sin(t / 40))

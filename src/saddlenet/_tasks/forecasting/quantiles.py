@@ -100,7 +100,9 @@ def _follow(
             _size(spread, pending, phase, facts, expected[r, site], h)
             _shape(spread, h, shape)
             size, j = pending["size"] + 0.5 * facts["doubt"], 0
-            unsure = 30.0 / (spread["count"] + 40.0)
+            # A young series' few errors may all be small by luck, and hide a trend.
+            young = min(40.0 * (min(h, 8) + 4.0) / (facts["age"] + 4.0) ** 2, 12.0 * facts["age"])
+            unsure = 30.0 / (spread["count"] + 40.0) + young
             for k in order:
                 wanted = shape[-1] * (levels[k] - chance) / (1.0 - chance)
                 while j < len(KNOTS) - 2 and shape[j + 1] < wanted:
