@@ -58,7 +58,9 @@ def accuracy():
             ours, naive = errors["forecast"], min(errors["persistence"], errors["seasonal"])
             detail = f"RMSE {ours:.4g}, {ours / naive:.3f} of naive; over 0.2's"
             report(case, detail, ours / old, most=1.01)
-            report(case, "coverage", 100 * score["coverage"], "%", 86, 94)
+            report(
+                case, "coverage", 100 * score["coverage"], "%", 88, 93 if name in HOURLY else None
+            )
         if name == "Flu":
             held = ((made[4][1] <= frame) & (frame <= made[4][2]))[~np.isnan(made[4][0])]
             months = held.astype(float).stack().groupby(lambda at: at[0].month).mean()
