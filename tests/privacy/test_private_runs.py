@@ -276,3 +276,10 @@ def test_a_private_comparison_under_another_loss_leaves_out_least_squares(folder
     line = f"compare {folder}/rows.csv {COLUMNS} --privacy on --loss huber"
     said = saddlenet(line).out
     assert "adaptive-saddle-point" in said and "alone" in said and "central-rls" not in said
+
+
+def test_the_baseline_alone_is_as_good_on_unscaled_columns_as_in_an_open_comparison():
+    stream, sweep = unruly("squared", 600)[0], {"privacy": ["none", "on"]}
+    rows = sn.compare(stream, algorithms=["alone"], sweep=sweep).rows
+    plain, private = (row.trials[0].mean_loss for row in rows)
+    assert (private.own, private.comparator) == pytest.approx((plain.own, plain.comparator))

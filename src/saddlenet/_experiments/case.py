@@ -25,6 +25,7 @@ from saddlenet._experiments.trials import (
 from saddlenet._networks import Network
 from saddlenet._privacy import as_budget, notes_on
 from saddlenet._session.problem import pose
+from saddlenet._session.rescaled import as_baseline
 from saddlenet._streams.base import Stream
 
 DEFAULT_TRIALS = 10
@@ -62,8 +63,12 @@ class Case:
         self.setting, self.source, self.algorithms = dict(setting), source, algorithms
         self._keywords, self.notes = dict(keywords), list[str]()
         stream, self.network = source.open(Draw(1, procedure.seed))
-        for algorithm in algorithms.values():
+        self._rescaled: dict[str, Stream] = {}
+        for label, algorithm in algorithms.items():
             self.problem = pose(stream, self.network, algorithm, seed=procedure.seed, **keywords)
+            if (fair := as_baseline(self.problem)) is not self.problem:
+                self._rescaled[label] = fair.stream
+                self.notes.append(f"{label} has its columns scaled by the first rounds' rows.")
         self._budget = as_budget(keywords.get("privacy"))
         if self._budget:
             self.notes += notes_on(algorithms)
@@ -103,8 +108,10 @@ class Case:
 
     def _plan_tuning(self, grid: tuning.Grid, seed: int, stream: Stream) -> None:
         tuning.require_known(grid, self.algorithms.values())
-        steps = grid.get("step") or tuning.default_steps(stream)
-        found = {label: tuning.candidates(a, grid, steps) for label, a in self.algorithms.items()}
+        found = {}
+        for label, algorithm in self.algorithms.items():
+            steps = grid.get("step") or tuning.default_steps(self._rescaled.get(label, stream))
+            found[label] = tuning.candidates(algorithm, grid, steps)
         self._candidates = {label: each for label, each in found.items() if each}
         if untuned := [label for label in found if not found[label]]:
             self.notes.append(f"Not tuned, having no step left to choose: {', '.join(untuned)}.")

@@ -25,6 +25,7 @@ from saddlenet._measures.regret import Curves, MeanLoss, Regret
 from saddlenet._measures.scorer import Violation
 from saddlenet._networks import GENERATORS, Network, Topology
 from saddlenet._session.problem import Problem, on_network, pose
+from saddlenet._session.rescaled import as_baseline
 from saddlenet._session.result import Result
 from saddlenet._session.session import Session
 from saddlenet._streams.adversaries import AdversaryStream
@@ -238,7 +239,9 @@ class Runner:
             for algorithm in group:
                 problem = pose(stream, network, algorithm, seed=draw.seed, **shared)
                 shared["test"] = problem.test  # read once, in this trial's units
-                trials.append(self._trial(draw, problem, threads, comparators))
+                fair = as_baseline(problem)  # in other units, it needs its own comparator
+                own = comparators if fair is problem else Solved()
+                trials.append(self._trial(draw, fair, threads, own))
             return trials
 
         done = [trial for trials in self._map(work, jobs, alone) for trial in trials]

@@ -37,6 +37,7 @@ from saddlenet._personal.predictor import Mixes
 from saddlenet._runs.folder import CHECKPOINT, FORECASTS, MODELS, Folder
 from saddlenet._session.models import Models
 from saddlenet._session.problem import pose
+from saddlenet._session.rescaled import as_baseline
 from saddlenet._session.result import Result
 from saddlenet._session.session import Session
 from saddlenet._session.summary import LISTED_SITES
@@ -76,9 +77,9 @@ def companions_of(result: Result, same_comparator: bool = True) -> dict[str, Res
         network = problem.network.without_links() if name == "unlinked" else problem.network
         with seating:  # so that no kernel is compiled twice
             posed = pose(problem.stream, network, algorithms[name], **shared)
-            session = Session(posed, threads=1 if small else None)
+            session = Session(fair := as_baseline(posed), threads=1 if small else None)
         stopped = any(unwanted.is_set() for _ in session.steps(result.rounds))
-        return None if stopped else session.result(comparator)
+        return None if stopped else session.result(comparator if fair is posed else None)
 
     pool = ThreadPoolExecutor(cores() if small else 1)
     try:
