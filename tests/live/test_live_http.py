@@ -287,7 +287,7 @@ def test_rows_are_refused_where_they_could_not_be_kept_or_learned(sites, monkeyp
 
 
 def test_a_key_tells_equal_batches_apart(tmp_path):
-    with closing(posted.Inbox(tmp_path, 0, timed=False)) as inbox:
+    with closing(posted.Inbox(tmp_path, 0, distinct=False)) as inbox:
         twins = [{"x": 1}, {"x": 1}]
         assert [inbox.put(twins), inbox.put([{"x": 1.0}, {"x": "1"}])] == [2, 0]
         assert [inbox.put(twins, key) for key in ("k1", "k2", "k1")] == [2, 2, 0]
@@ -297,7 +297,35 @@ def test_a_key_tells_equal_batches_apart(tmp_path):
     with closing(sqlite3.connect(tmp_path / posted.POSTED)) as later_release:
         later_release.execute("PRAGMA user_version = 99")
     with pytest.raises(sn.InputError, match="Upgrade saddlenet"):
-        posted.Inbox(tmp_path, 0, timed=False)
+        posted.Inbox(tmp_path, 0, distinct=False)
+
+
+def test_one_row_that_can_equal_another_is_a_resend_only_where_a_retry_could_come(tmp_path):
+    one, two = [{"x": 1}], [{"x": 2}]
+    with closing(posted.Inbox(tmp_path, 0, distinct=False)) as inbox:
+        assert [inbox.put(rows) for rows in (one, one, two, one)] == [1, 0, 1, 1]
+    with closing(posted.Inbox(tmp_path, 0, distinct=False)) as inbox:  # the last answer was lost
+        assert [inbox.put(rows) for rows in (two, one, one, two, one)] == [1, 0, 0, 1, 1]
+
+
+def test_equal_sales_all_count_but_not_one_whose_client_gave_up_and_sent_it_again(
+    sites, monkeypatch
+):
+    sites.deploy("A", "--ahead", "1", "--features", "none", "--aggregate", "sum")
+    agent, _ = waiting_for_posts(sites)
+    sales = [{"t": 1, "y": y} for y in (5, 7, 5, 9)]
+    assert [post(agent, sale)[1]["accepted"] for sale in sales[:3]] == [1, 1, 1]
+    real, began, disk = posted.Inbox.put, threading.Event(), threading.Event()
+    monkeypatch.setattr(
+        posted.Inbox, "put", lambda *given: (began.set(), disk.wait(120), real(*given))[-1]
+    )
+    with closing(http.client.HTTPConnection(agent.url.removeprefix("http://"))) as impatient:
+        impatient.request("POST", "/rows", json.dumps(sales[3]))
+        assert began.wait(120)
+        impatient.sock.shutdown(socket.SHUT_WR)
+        sites.wait(lambda: is_closed(impatient.sock))
+    disk.set()
+    assert [post(agent, sale)[1]["accepted"] for sale in sales[1::2]] == [1, 0]
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

@@ -25,8 +25,8 @@ MOST_BYTES = 2**30
 _PAGE_BYTES = 4096
 _READ_AHEAD = 200  # rows
 _EQUAL_BATCH = (
-    "Posted rows equal an earlier batch, and have no time, so they are taken as sent again. If "
-    "equal rows can be new, give each request its own Idempotency-Key."
+    "Posted rows equal an earlier request's, so they are taken as sent again. If equal rows can "
+    "be new, give each request its own Idempotency-Key."
 )
 _SET_UP = f"""
 PRAGMA page_size = {_PAGE_BYTES};
@@ -46,14 +46,22 @@ class Posted(NamedTuple):
     cells: Cells
 
 
+def _fingerprint(*parts: object) -> bytes:
+    return hashlib.blake2b(json.dumps(parts).encode(), digest_size=16).digest()
+
+
 class Inbox:
     """It makes no file before the first batch. One thread may `put` while another takes."""
 
     def __init__(
-        self, folder: Path, taken: int, timed: bool, is_plan: IsPlan = lambda _: False
+        self, folder: Path, taken: int, distinct: bool, is_plan: IsPlan = lambda _: False
     ) -> None:
-        """A plan may go back to an earlier one, so it is old only if its batch was just sent."""
-        self._path, self._timed, self._is_plan = folder / POSTED, timed, is_plan
+        """Rows are `distinct` unless equal ones can be new, as with no times or in a log of sales.
+
+        A plan may go back to an earlier one, so it is old only if its batch was just sent.
+        """
+        self._path, self._distinct, self._is_plan = folder / POSTED, distinct, is_plan
+        self._cut_off = b""  # the last fingerprint before the start, whose answer may be lost
         self._last_batch: Sequence[Cells] = ()
         self.taken = self._last = taken
         self.repeated = 0  # rows that were sent again, since the agent's start
@@ -63,7 +71,10 @@ class Inbox:
         self._reader: sqlite3.Connection | None = None
         if self._path.exists():
             try:
-                (last,) = self._open().execute("SELECT max(number) FROM queue").fetchone()
+                database = self._open()
+                (last,) = database.execute("SELECT max(number) FROM queue").fetchone()
+                newest = "SELECT fingerprint FROM seen ORDER BY number DESC LIMIT 1"
+                (self._cut_off,) = database.execute(newest).fetchone() or [b""]
             except sqlite3.Error as error:
                 raise InputError(
                     f"{self._path} cannot be read ({error}). Put back a copy, or move it away "
@@ -90,12 +101,15 @@ class Inbox:
     def waiting(self) -> int:
         return self._last - self.taken
 
-    def put(self, rows: Sequence[Cells], key: str = "") -> int:
-        """Returns how many rows are new, once they are on the disk. `key` names the batch."""
+    def put(self, rows: Sequence[Cells], key: str = "", unanswered: bool = False) -> int:
+        """Returns how many rows are new, once they are on the disk. `key` names the batch.
+
+        `unanswered` says that a client gave up waiting for the answer to an equal one.
+        """
         try:
             with self._writer or self._open() as database:
                 database.execute("DELETE FROM queue WHERE number <= ?", [self._spent])
-                new = self._unseen(database, rows, key)
+                new = self._unseen(database, rows, key, unanswered)
                 numbered = enumerate(map(json.dumps, new), self._last + 1)
                 database.executemany("INSERT INTO queue VALUES (?, ?)", numbered)
                 oldest = f"(SELECT max(number) FROM seen) - {REMEMBERED}"
@@ -107,14 +121,13 @@ class Inbox:
         return len(new)
 
     def _unseen(
-        self, database: sqlite3.Connection, rows: Sequence[Cells], key: str
+        self, database: sqlite3.Connection, rows: Sequence[Cells], key: str, unanswered: bool
     ) -> Sequence[Cells]:
-        """A key decides alone. Else a row is known by its cells, or with no time by its batch."""
+        """A key decides alone. Else a distinct row is known by its cells, another by its batch."""
 
         def is_new(*parts: object) -> bool:
-            digest = hashlib.blake2b(json.dumps(parts).encode(), digest_size=16).digest()
             noting = "INSERT OR IGNORE INTO seen (fingerprint) VALUES (?)"
-            return bool(database.execute(noting, [digest]).rowcount)
+            return bool(database.execute(noting, [_fingerprint(*parts)]).rowcount)
 
         texts = [json.dumps(sorted((name, to_text(v)) for name, v in row.items())) for row in rows]
         if key:
@@ -122,14 +135,21 @@ class Inbox:
             if new_batch and not new_key:
                 raise InputError("That Idempotency-Key came with other rows. Give each its own.")
             return rows if new_key else []
-        if not self._timed:
+        changed = rows != self._last_batch
+        if not self._distinct:
+            # One row may well equal an old one, so it is a resend only where a retry could come.
+            digest = _fingerprint("batch", texts)
+            if digest == self._cut_off:
+                self._cut_off = b""
+            elif len(rows) == 1 and changed and not unanswered:
+                database.execute("DELETE FROM seen WHERE fingerprint = ?", [digest])
             if is_new("batch", texts):
                 return rows
             if not self.repeated:
                 log.warning(_EQUAL_BATCH)
-            return []
+            return [row for row in rows if changed and self._is_plan(row)]
         copies: Counter[str] = Counter()  # equal rows of one batch are all learned, as a file's are
-        new, changed = [], rows != self._last_batch
+        new = []
         for row, text in zip(rows, texts, strict=True):
             copies[text] += 1
             if is_new("row", text, copies[text]) or (changed and self._is_plan(row)):

@@ -9,6 +9,7 @@ import asyncio
 import hmac
 import json
 import math
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -28,6 +29,7 @@ MAX_BODY_BYTES = 2**20
 MAX_CELL = 10_000  # characters
 BODY_SECONDS = 10.0
 _MOST_NAMED = 20  # bad rows of one request
+_MOST_UNANSWERED = 1000
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _ROUTES = (
     "POST /rows",
@@ -60,6 +62,7 @@ class Routes:
         self._token, self._view, self._inbox, self._wake = token.encode(), view, inbox, wake
         self._metrics, self._worker = Metrics(view().status), ThreadPoolExecutor(1)
         self.storing: set[asyncio.Transport | None] = set()  # whose rows the worker has
+        self._unanswered = deque[int](maxlen=_MOST_UNANSWERED)  # bodies whose clients gave up
 
     def application(self, outermost: Middleware) -> web.Application:
         app = web.Application(
@@ -119,12 +122,19 @@ class Routes:
             )
         key = request.headers.get("Idempotency-Key", "")
         self.storing.add(transport := request.transport)
+        if again := hash(body) in self._unanswered:
+            self._unanswered.remove(hash(body))
+        work = self._worker.submit(self._store, body, key, again)
         try:
-            return await asyncio.wrap_future(self._worker.submit(self._store, body, key))
+            return await asyncio.wrap_future(work)
+        except asyncio.CancelledError:
+            if again or not work.cancel():  # the rows may be kept
+                self._unanswered.append(hash(body))
+            raise
         finally:
             self.storing.discard(transport)
 
-    def _store(self, body: bytes, key: str) -> web.Response:
+    def _store(self, body: bytes, key: str, unanswered: bool) -> web.Response:
         """All of a request's rows are kept, or none."""
         given, check, rows, bad = _parsed(body), self._view().check, [], dict[int, str]()
         for number, row in enumerate(given if isinstance(given, list) else [given], 1):
@@ -140,7 +150,7 @@ class Routes:
             named = [{"row": number, "error": error} for number, error in bad.items()]
             raise _Refusal(422, why, accepted=0, bad_rows=named)
         try:
-            new = self._inbox.put(rows, key)
+            new = self._inbox.put(rows, key, unanswered)
         except InputError as error:
             raise _Refusal(422, str(error), accepted=0) from None
         except RunError as error:

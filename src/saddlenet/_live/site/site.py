@@ -80,7 +80,7 @@ class Site:
         self.arrivals = Arrivals(
             config, self.neighbours.pace, stored.get("arrivals", {}), by_values
         )
-        posted = stored.get("posted", 0), bool(config.clock.columns)
+        posted = stored.get("posted", 0), bool(config.clock.columns) and not config.aggregate
         self.inbox = Inbox(self._store.folder, *posted, lambda row: self.interpreter.is_plan(row))
         resources.callback(self.inbox.close)
         if self._reader:
