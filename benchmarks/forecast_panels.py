@@ -1,15 +1,17 @@
 """`forecast` on ten competition panels, beside published scores and pooled LightGBM.
 
-Usage: python benchmarks/forecast_panels.py [speed | PANEL ...]
+Usage: python benchmarks/forecast_panels.py [speed | growth | PANEL ...]
 
 Each panel's series are aligned at their ends. The last `horizon` readings are the test, and are
 forecast from one origin.
 """
 
 import functools
+import subprocess
 import sys
 import time
 import warnings
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +27,12 @@ KINDS = {"monthly": ("MS", 12), "quarterly": ("QS", 4), "yearly": ("YS", 1)}
 TUNED_ON = ("car_parts", "hospital", "m3_monthly", "m3_quarterly", "m3_yearly")
 TUNED_ON += ("tourism_monthly", "tourism_quarterly")
 HELD_OUT = ("m1_monthly", "m1_quarterly", "m1_yearly")
+SAMPLED = 300  # series. AutoETS fits each by itself, so its time is scaled up from so many
+TIMING = """
+import resource, sys, forecast_panels as panels
+taken = panels.seconds(getattr(panels, sys.argv[1]), panels.drawn(*map(int, sys.argv[2:])))
+print(taken, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+"""
 
 
 class Panel(NamedTuple):
@@ -106,17 +114,43 @@ def accuracy(names):
     report("The worst panel", "MASE over AutoETS's", worst, most=1.02)
 
 
+def seconds(forecaster, case):
+    forecaster(case._replace(history=case.history.iloc[:, :8]))  # to compile
+    began = time.perf_counter()
+    forecaster(case)
+    return time.perf_counter() - began
+
+
 def speed():
     """Both give nine quantiles at 12 horizons on all cores, and ours a backtest as well."""
-    case, taken = panel("hospital"), []
-    for forecaster in forecast, auto_ets:
-        forecaster(case._replace(history=case.history.iloc[:, :8]))  # to compile
-        began = time.perf_counter()
-        forecaster(case)
-        taken.append(time.perf_counter() - began)
+    taken = [seconds(forecaster, panel("hospital")) for forecaster in (forecast, auto_ets)]
     detail = "{:.1f} s, against {:.1f} s".format(*taken)
     report("Hospital, speed over AutoETS", detail, taken[1] / taken[0], least=10)
 
 
+def drawn(series, months):
+    """Monthly counts with a season, whose level wanders."""
+    rng, t = np.random.default_rng(0), np.arange(months + 12)[:, None]
+    wave = 0.2 * np.sin(t * np.pi / 6 + rng.uniform(0, 6, series))
+    level = rng.uniform(2, 6, series) + rng.normal(0, 0.02, wave.shape).cumsum(axis=0)
+    values = rng.poisson(np.exp(level + wave)).astype(float)
+    times = pd.date_range(end="2020-01-01", periods=months, freq="MS", name="time")
+    return Panel(pd.DataFrame(values[:months], times).add_prefix("s"), values[months:], 12)
+
+
+def growth():
+    """Time and peak memory at ten times the series and the history, each in its own process."""
+    names = {"forecast": "ours", "auto_ets": "AutoETS", "trees_median": "LightGBM"}
+    for series, months in (1000, 60), (10_000, 60), (1000, 600):
+        for function, name in names.items():
+            tried = SAMPLED if name == "AutoETS" else series
+            line = [sys.executable, "-c", TIMING, function, str(tried), str(months)]
+            printed = subprocess.check_output(line, cwd=Path(__file__).parent)
+            taken, megabytes = map(float, printed.split())
+            what = f"{series:,} series of {months} months, {name}"
+            report(what, f"{megabytes:,.0f} MB", taken * series / tried, "s")
+
+
 if __name__ == "__main__":
-    speed() if sys.argv[1:] == ["speed"] else accuracy(sys.argv[1:] or [*TUNED_ON, *HELD_OUT])
+    parts = {("speed",): speed, ("growth",): growth}
+    parts.get(tuple(sys.argv[1:]), lambda: accuracy(sys.argv[1:] or [*TUNED_ON, *HELD_OUT]))()

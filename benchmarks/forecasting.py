@@ -1,6 +1,6 @@
 """How well and how fast `forecast` does on long real series, beside release 0.2 and two peers.
 
-Usage: python benchmarks/forecasting.py [accuracy] [neighbours] [newcomer] [peers] [growth] [scale]
+Usage: python benchmarks/forecasting.py [accuracy] [neighbours] [newcomer] [peers] [speed] [scale]
 """
 
 import json
@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from against_release import sources
-from forecast_cases import backtest, last_four_fifths, naive_rmse, readings, rmse
+from forecast_cases import backtest, beijing_files, last_four_fifths, naive_rmse, readings, rmse
 from forecast_peers import mstl_backtest, remembered, trees_backtest
 from whole_commands import MPIEXEC
 from work import report
@@ -27,18 +27,6 @@ import json, sys
 from forecast_cases import backtest, readings
 result, _ = backtest(readings(sys.argv[1]), json.loads(sys.argv[2]))
 print(json.dumps([score["rmse"]["forecast"] for score in result.ahead.values()]))
-"""
-GROWING = """
-import resource, sys, time, numpy as np, pandas as pd, saddlenet as sn
-def seconds(sites, months):
-    y = 100 + 9 * np.sin(np.arange(months)[:, None] * np.pi / 6)
-    y = y + np.random.default_rng(0).normal(size=(months, sites))
-    frame = pd.DataFrame(y, pd.date_range("1950", periods=months, freq="MS", name="time"))
-    began = time.perf_counter()
-    sn.forecast(frame.add_prefix("s").reset_index(), wide=True, time="time", ahead="1-6")
-    return time.perf_counter() - began
-seconds(8, 30)
-print(seconds(*map(int, sys.argv[1:])), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
 """
 
 
@@ -110,13 +98,20 @@ def peers():
                 )
 
 
-def growth():
-    """Time and memory at ten times the series, and at ten times the history."""
-    for sites, months in (1000, 60), (10_000, 60), (1000, 600):
-        line = [sys.executable, "-c", GROWING, str(sites), str(months)]
-        taken, megabytes = map(float, subprocess.check_output(line).split())
-        each = f"{1e6 * taken / (6 * sites * months):.1f} µs a forecast, {megabytes:,.0f} MB"
-        report(f"{sites:,} series of {months} months, six horizons", each, taken, "s")
+def speed():
+    """saddlenet forecast --out, against LightGBM's backtest less starting, reading and writing"""
+    flags = "--site station --time year,month,day,hour --target PM2.5 --ahead 1,6,24 --force"
+    frame, ours, theirs = readings("Beijing"), [], []
+    with tempfile.TemporaryDirectory() as out:
+        line = [sys.executable, "-m", "saddlenet", "forecast", *beijing_files(), *flags.split()]
+        for _ in range(2):  # the first may compile
+            began = time.perf_counter()
+            subprocess.run([*line, "--out", out], check=True, capture_output=True)
+            ours.append((middle := time.perf_counter()) - began)
+            trees_backtest(frame, HOURLY["Beijing"])
+            theirs.append(time.perf_counter() - middle)
+    detail = f"forecast --out {min(ours):.1f} s, LightGBM {min(theirs):.1f} s"
+    report("Beijing, three horizons", detail, min(theirs) / min(ours), least=3)
 
 
 def scale(sites=10_000, hours=500):
@@ -139,6 +134,6 @@ def scale(sites=10_000, hours=500):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, neighbours, newcomer, peers, growth, scale)}
+    parts = {part.__name__: part for part in (accuracy, neighbours, newcomer, peers, speed, scale)}
     for name in sys.argv[1:] or parts:
         parts[name]()

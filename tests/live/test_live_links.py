@@ -116,7 +116,8 @@ def test_wide_rows_with_time_lags_fill_and_ranges_teach_as_in_a_local_run(sites)
     sites.sample.write_text("".join(lines))
     flags = "--wide --time time --features heat --lags 2h --fill 1h --valid A=0..60"
     where = f"--out {sites.folder} --force --port {sites.spare_port} --input {sites.sample}"
-    assert saddlenet(f"deploy {sites.sample} {flags} --lockstep {where}").status == 0
+    plain = "--privacy off --no-personal"
+    assert saddlenet(f"deploy {sites.sample} {flags} --lockstep {plain} {where}").status == 0
     for name in "AB":
         sites.edit(name, start_deadline=600)
     local = summary(f"run {sites.sample} {flags}")

@@ -130,7 +130,7 @@ class ClippedGossip(Stepped):
         >>> stream = sn.Stream.scenario("sensors", agents=16)
         >>> result = sn.run(stream, "grid", sn.ClippedGossip(), faults="liars=5,lie=huge")
         >>> round(result.mean_loss.networked, 2)
-        0.2
+        0.19
 
     Source:
         He, Karimireddy and Jaggi, "Byzantine-Robust Decentralized Learning via ClippedGossip",

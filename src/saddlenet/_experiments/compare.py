@@ -173,7 +173,9 @@ def compare(
     if not sweeps.is_private(privacy, sweep):
         require_budget(None, public_sample)
     elif algorithms is DEFAULT_ALGORITHMS:
-        algorithms = private_algorithms(loss or getattr(streams, "loss", None))
+        algorithms = private_algorithms(
+            loss or (streams.loss if isinstance(streams, Stream) else None)
+        )
     public = functools.cache(functools.partial(in_public_units, sample=public_sample))
     inputs["constraints"] = constraints
     fixed = {"start": start, "regret": regret, "stop_on_divergence": stop_on_divergence}

@@ -98,13 +98,17 @@ def notes_on(algorithms: Mapping[str, Algorithm]) -> list[str]:
     return [f"With privacy, {label} {roles[kind]}." for label, kind in kinds if kind in roles]
 
 
-def require_private(algorithm: Algorithm, loss: Objective) -> None:
+def require_releasable(loss: Objective) -> None:
     if type(loss) not in RELEASED or loss.parameters.get("l1"):
         raise InputError(
             f"The {loss.spec} loss cannot be learned from noisy sums, so each site would send what "
             "it works out from single rows, and a neighbour could read them. The squared, huber "
             f"and logistic losses can be private, with no l1. {OPT_OUT}"
         )
+
+
+def require_private(algorithm: Algorithm, loss: Objective) -> None:
+    require_releasable(loss)
     if type(algorithm) not in LEARN_FROM_SUMS and not sends_nothing(algorithm):
         raise InputError(
             f"{algorithm.name} reads raw rows, and sends models or gradients from which a "

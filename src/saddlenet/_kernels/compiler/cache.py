@@ -123,8 +123,8 @@ def _compiled(thing: Any, names: tuple[str, ...]) -> Any:
 
 @functools.cache
 def compiled(function: Callable[..., Any]) -> Any:
-    """An entry point that takes arrays and numbers alone."""
-    return outer(function)
+    """An entry point that takes arrays and numbers alone, or named tuples of them."""
+    return outer(function, repr(function.__annotations__))  # loading imports those tuples' classes
 
 
 def kept(function: Any, jit: Callable[..., Any]) -> Any:

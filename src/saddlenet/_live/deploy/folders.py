@@ -41,6 +41,7 @@ from saddlenet._live.keys import KeyPair, import_zmq
 from saddlenet._live.transport.terms import difference, shared_terms
 from saddlenet._losses import Loss
 from saddlenet._networks import Network
+from saddlenet._privacy import require_private
 from saddlenet._privacy.field import release_terms, require_same_terms
 from saddlenet._session.recipe import Recipe
 
@@ -202,6 +203,8 @@ def _shared(flags: Flags, sample: Sample, network: Network, old: Config | None) 
 def _program(flags: Flags, sample: Sample, network: Network) -> Program:
     recipe, algorithm, schema = flags.recipe, as_algorithm(flags.algorithm), sample.schema
     sites.require_live(network, algorithm)
+    if flags.budget:  # only now, since --privacy off is no remedy for what cannot run live
+        require_private(algorithm, sample.loss)
     if recipe.horizon is not None:
         require_count("--horizon", recipe.horizon)
     setting: Header = {"horizon": recipe.horizon, "lossy": True}

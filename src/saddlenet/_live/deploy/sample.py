@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from saddlenet._algorithms import as_algorithm
 from saddlenet._base.errors import InputError, SaddlenetWarning, warn
 from saddlenet._base.storage import Header
 from saddlenet._data.files import Schema, TableOptions, TableStream, read_small_table
@@ -29,7 +28,7 @@ from saddlenet._privacy import (
     public,
     require_blind,
     require_budget,
-    require_private,
+    require_releasable,
     require_unshared,
 )
 from saddlenet._privacy.mechanism import Mechanism
@@ -114,7 +113,7 @@ class Flags:
         require_budget(self.budget, recipe.public_sample)
         if self.budget:
             require_unshared(self.picks.get("share_readings"))
-            require_private(as_algorithm(self.algorithm), self.loss)
+            require_releasable(self.loss)
             require_blind(self.options)
 
     def _check_forecast(self) -> None:
@@ -200,7 +199,7 @@ def _without_values(flags: Flags, header: list[str] | None) -> Sample:
     if budget and not flags.picks:
         schema, units = public.plan_table(files, options, flags.recipe.public_sample)
         if schema.classes and schema.classes.names:  # the public sample has more than two
-            require_private(as_algorithm(flags.algorithm), Softmax())
+            require_releasable(Softmax())
         privacy = (units(budget, loss),)
     else:
         schema = dataclasses.replace(_unscaled(flags), public=bool(budget))
