@@ -123,7 +123,8 @@ def seconds(forecaster, case):
 
 def speed():
     """Both give nine quantiles at 12 horizons on all cores, and ours a backtest as well."""
-    taken = [seconds(forecaster, panel("hospital")) for forecaster in (forecast, auto_ets)]
+    turns = [[seconds(each, panel("hospital")) for each in (forecast, auto_ets)] for _ in range(3)]
+    taken = np.median(turns, axis=0)
     detail = "{:.1f} s, against {:.1f} s".format(*taken)
     report("Hospital, speed over AutoETS", detail, taken[1] / taken[0], least=10)
 

@@ -172,7 +172,7 @@ class ForecastJob(Job[Forecast | None]):
             if log:
                 log(rows, logged(self.problem.settings.outline, issued))
             elif self._scratch:
-                self._scratch.write(logged(self.problem.settings.outline, issued).tobytes())
+                self._scratch.write(logged(self.problem.settings.outline, issued).data)
 
         self._backtest = Backtest(self.problem, self.rows, team, threads, keep)
         return self._backtest

@@ -29,8 +29,9 @@ _PAGES_FORMAT = Format("backtest pages")
 
 
 def logged(outline: Outline, issued: Floats) -> Floats:
-    due = Issued.of(outline, issued).due
-    return np.stack([due[name] for name in logged_names(outline)], axis=-1, dtype="<f8")
+    places = Issued.of(outline, np.arange(issued.shape[-1], dtype=float)).due
+    taken = issued.take([int(places[name]) for name in logged_names(outline)], axis=-1)
+    return taken.astype("<f8", copy=False)
 
 
 class BacktestLog:

@@ -44,7 +44,7 @@ from saddlenet._tasks.forecasting.outline import Outline, as_steps
 from saddlenet._tasks.forecasting.private_samples import PrivateSamples, mechanisms_for
 from saddlenet._tasks.forecasting.task import Forecasting
 
-BATCH_NUMBERS = 2**21  # in the features that are made at a time
+BATCH_NUMBERS = 2**20  # in the features that are made at a time
 
 
 class ReadingGrid(Stream):
@@ -82,7 +82,7 @@ class ReadingGrid(Stream):
 
     def chunk_stop(self, start: int) -> int:
         numbers = self.agents * len(self._outline.ahead) * self._outline.dimension
-        return min([start + 1 + BATCH_NUMBERS // numbers, *(p for p in self.pauses if p > start)])
+        return min([start + 2 + BATCH_NUMBERS // numbers, *(p for p in self.pauses if p > start)])
 
     def values(self, start: int, stop: int) -> Floats:
         """(steps, sites, columns), with NaN where nothing was read."""

@@ -126,7 +126,7 @@ class Horizon:
     def from_model(self, fitted: Fitted, models: Floats) -> list[Floats]:
         """The forecasts of the shared models (rounds, sites, p), and the sites' corrections."""
         base, fits, p = fitted.target.base, fitted.fits, models.shape[2]
-        shared, filled = ((models * rows[..., :p]).sum(axis=2) for rows in (fitted.rows, fits.gaps))
+        shared, filled = (np.vecdot(models, rows[..., :p]) for rows in (fitted.rows, fits.gaps))
         return [base + shared, base + fits.own + filled]
 
     def issue(

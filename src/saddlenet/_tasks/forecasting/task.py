@@ -141,13 +141,15 @@ class Forecasting(Task[ForecastBatch]):
         if self._private:  # the screen's verdicts depend on the past, so it must not choose these
             readings = without_codes(rows.targets[:, None], self._outline.bounds[:1])
             return self._private.take(rows.first, readings.reshape(rows.rounds, rows.agents))
-        chunks = [each.fits.samples(rows.first, self._outline.dimension) for each in horizons]
-        if self._begun.any():
-            return chunks
+
+        def samples(k: int) -> Chunk:
+            chunk = horizons[k].fits.samples(rows.first, self._outline.dimension)
+            ridge = self._ridge * self._outline.ahead[k]
+            return chunk if self._begun.any() else with_prior(chunk, ridge)
+
+        chunks = side_by_side(samples, range(len(horizons)), self._workers(rows))
         self._begun[:] = True
-        return [
-            with_prior(c, self._ridge * h) for c, h in zip(chunks, self._outline.ahead, strict=True)
-        ]
+        return chunks
 
     def issue(self, batch: ForecastBatch, played: Sequence[Played]) -> Floats:
         """(rows, horizons, numbers), which `Issued.of` names."""
