@@ -4,8 +4,9 @@ BIN := .venv/bin
 # Bytecode is written for the modules that are used, which halves the set-up.
 INSTALL := $(BIN)/pip install -q --no-compile
 unexport PYTHONDONTWRITEBYTECODE
-# The workers fill the cores already, and BLAS's own threads would only spin.
-PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
+# One worker more than the cores, since some wait for agents. BLAS's own threads would only spin.
+WORKERS := $(shell expr $$(nproc || getconf _NPROCESSORS_ONLN) + 1)
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n $(WORKERS) --dist worksteal
 
 .PHONY: demo test test-long lint benchmark
 

@@ -16,6 +16,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture
+def no_report(monkeypatch):
+    """For tests of the other files, since figures take most of a small run's time."""
+    monkeypatch.setattr("saddlenet._report.write_run_report", lambda *_, **__: [])
+    monkeypatch.setattr("saddlenet._runs.outputs.companions_of", lambda *_: {})
+    monkeypatch.setattr("saddlenet._experiments.report.write_comparison_report", lambda *_: [])
+    monkeypatch.setattr("saddlenet._forecast.report.write_forecast_report", lambda *_: None)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The public data sets, which are kept beside the checkout and never in it."""

@@ -34,6 +34,7 @@ def test_a_version_1_run_ends_as_that_release_ended_it(name, tmp_path):
         assert found["regret"]["networked"] == pytest.approx(expected["regret"], rel=1e-7)
 
 
+@pytest.mark.usefixtures("no_report")
 @pytest.mark.parametrize("name", OF_THE_DEFAULT)
 def test_a_version_1_run_of_the_default_goes_on_with_what_it_had_learned(name, tmp_path):
     folder, (stopped, finished) = copy_of_run(name, tmp_path), EXPECTED[name].values()
@@ -82,6 +83,7 @@ def test_a_version_2_run_ends_as_that_release_ended_it(name, tmp_path):
     assert found["regret"]["networked"] == pytest.approx(expected["regret"], rel=1e-7)
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_version_2_forecast_whose_file_is_gone_keeps_its_readings_and_its_scores(tmp_path):
     expected = EXPECTED_2["forecasts"]["forecast-plain"]["stopped"]
     folders = [copy_of_run("forecast-plain", tmp_path / way, RELEASE_2) for way in ("kept", "gone")]

@@ -9,11 +9,6 @@ def _in_a_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def no_report(monkeypatch):
-    monkeypatch.setattr("saddlenet._forecast.report.write_forecast_report", lambda *_: None)
-
-
-@pytest.fixture
 def hourly():
     """Makes a long table: a daily cycle and a slow wander, of another size at each site."""
 

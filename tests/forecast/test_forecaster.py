@@ -175,6 +175,10 @@ def test_an_interval_reaches_orders_that_follow_months_of_zeros():
     assert 3 < high[62] < 100 and 12 < high[-1] < 100 and high[60] == 0
 
 
+def test_two_first_sales_after_years_of_none_are_no_trend():
+    assert alone([0] * 20 + [1, 2], "1mo", 12).made["forecast"][-1, 0] < 2
+
+
 def test_a_gap_is_filled_from_the_season_and_widens_the_interval():
     t = np.arange(500)[:, None]
     y = 100 + 20 * np.sin(t * np.pi / 12) + np.random.default_rng(0).normal(size=(500, 20))

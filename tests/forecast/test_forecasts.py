@@ -105,7 +105,7 @@ def test_a_loggers_code_is_a_gap(hourly):
         pd.testing.assert_frame_equal(backtest(frame), gapped, rtol=0)
 
 
-@pytest.mark.parametrize("seed", [0, 3, 7])
+@pytest.mark.parametrize("seed", range(20))
 def test_a_jump_that_lasts_is_followed(hourly, seed):
     frame = hourly(sites="a", seed=seed)
     frame.loc[200:, "y"] += 1000

@@ -14,11 +14,7 @@ import saddlenet as sn
 HOURS = np.datetime64("2027-03-01T00:00") + np.arange(2000) * np.timedelta64(1, "h")
 LONG = "--site site --time time --target y"
 SMALL = "--ahead 1,3 --seasons 4 --calendar none"
-
-
-@pytest.fixture(autouse=True)
-def no_report(monkeypatch):
-    monkeypatch.setattr("saddlenet._forecast.report.write_forecast_report", lambda *_: None)
+pytestmark = pytest.mark.usefixtures("no_report")
 
 
 def panel(names="AB", times=range(40), seed=0):

@@ -107,6 +107,7 @@ def test_categories_come_from_the_public_sample_alone(tmp_path):
 
 
 @pytest.mark.parametrize("pause", [255, 256, 257, 700])
+@pytest.mark.usefixtures("no_report")
 def test_resuming_with_new_rows_needs_no_public_sample_and_changes_nothing(
     folder, flags, tmp_path, pause
 ):
@@ -227,6 +228,7 @@ def test_stated_categories_serve_and_no_other_is_named(tmp_path):
 
 
 @pytest.mark.parametrize("loss", ["squared", "huber"])
+@pytest.mark.usefixtures("no_report")
 def test_with_no_public_sample_a_pause_changes_nothing(folder, tmp_path, loss):
     line = f"run {folder}/rows.csv {COLUMNS} --privacy on --no-regret --loss {loss}"
     summary(f"{line} --stop-after 101 --out {tmp_path}/out")

@@ -108,6 +108,7 @@ class Program:
         name = self.algorithm.name
         if clash := _SEAT_NAMES.intersection(self.constants):
             raise InputError(f"{name}: me.{min(clash)} is taken. Give the constant another name.")
+        constants = dict(sorted(self.seat_constants.items()))  # a stored order is no new kernel
         plan = Blueprint(
             loss_class=type(self.loss),
             loss=Layout.of_values(self.loss.parameters, self.loss.name),
@@ -116,7 +117,7 @@ class Program:
             domain_class=type(self.domain),
             domain=Layout.of_values(self.domain.parameters, self.domain.name),
             algorithm_class=type(self.algorithm),
-            constants=Layout.of_values(self.seat_constants, name),
+            constants=Layout.of_values(constants, name),
             lossy=self.lossy,
             sparse=self.sparse,
             constraints=len(self.constraints.each) if self.constraints else 0,

@@ -95,7 +95,8 @@ class Horizon:
         now, h, latest = origins.now, self.h, origins.now["value"]
         back = whole_seasons(h, self._season)
         in_phase, then = (past.back(origins.first, latest, lag) for lag in (back - h, back))
-        carried = np.minimum(now["age"] / (2 * h), 1.0)  # no trend goes further than it has come
+        # No trend goes further than it has come, and a first sale after months of none is no trend.
+        carried = np.minimum(now["active"] / (2 * h), 1.0)
         level = ahead["smoothed"] - ahead["trend"]
         smoothed = level + carried * ahead["trend"]
         rules = {

@@ -39,6 +39,7 @@ LINE = record("age", "value", "spread", "product")  # a least-squares line, by i
 NOW = record(
     *("label", "value"),  # the reading, NaN in a gap; and the same with a gap filled
     *("read", "doubt", "floor", "age", "stale"),  # `doubt` is the size of a new shock
+    "active",  # the age less the readings of 0
     *("change", "level", "residual", "mean", "deviation"),
     *("long_slope", "short_slope", "drift"),
     *("gain", "seasonality"),  # the blend's gain for the level, and its weight on seasons
@@ -188,6 +189,7 @@ def _follow(
             if figures["count"] == 1.0:  # all that is known of its errors
                 now["doubt"] = abs(value)
             now["age"], now["stale"] = age, figures["stale"]
+            now["active"] = max(age - figures["zeros"], 0.0)
             now["mean"], now["deviation"] = figures["mean"], deviation
             now["error"] = figures["error"] + ROUNDING * deviation
             now["error_lately"] = figures["error_lately"] + ROUNDING * deviation
