@@ -1,8 +1,10 @@
 import gc
 from pathlib import Path
 
+import duckdb
 import pytest
 from hypothesis import HealthCheck, settings
+from lent_connections import LentConnection
 
 gc.set_threshold(200_000)  # as the command does: compiling leaves a large heap to walk
 settings.register_profile(
@@ -14,6 +16,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _lent_connections(monkeypatch):
+    monkeypatch.setattr(duckdb, "connect", LentConnection)
 
 
 @pytest.fixture

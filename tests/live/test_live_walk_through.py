@@ -49,7 +49,7 @@ def test_the_walk_through_shows_what_happens(sites, real_data):
                 return not done.returncode and read(done.stdout) == expected
 
             if typed.startswith(LOOKING):
-                sites.wait(is_as_shown, pause=1.0)
+                sites.wait(is_as_shown, pause=4.0 if typed.startswith("saddlenet") else 0.2)
             else:
                 assert is_as_shown()
         for agent in agents:
