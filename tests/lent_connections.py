@@ -1,4 +1,4 @@
-"""DuckDB's connections, shared among the tests of one process. Commands that they start have none."""
+"""DuckDB's connections, shared among the tests of one process."""
 
 from pathlib import Path
 

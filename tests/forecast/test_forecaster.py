@@ -25,7 +25,7 @@ LEVELS = (0.05, 0.1, 0.5, 0.9, 0.95)
 def task_for(sites, every, ahead, **picks):
     clock = Clock(("time",), "2020-01-01T00:00:00+00:00", every, every == "1mo", parts=("date",))
     outline = Outline.pick(clock, ahead, **picks)
-    return outline, Forecasting(outline, clock, None, sites, degrees=[0] * sites)
+    return outline, Forecasting(outline, clock, None, [""] * sites, degrees=[0] * sites)
 
 
 def step(task, outline, y, first=0, known=None):

@@ -121,6 +121,14 @@ def test_valid_bounds_all_that_is_issued_and_one_site_forecasts_as_alone(hourly)
     assert (rows["high"] == 1).any() and (rows["forecast"] == rows["alone"]).all()
 
 
+def test_a_range_for_one_column_of_a_wide_table_bounds_that_site_alone(hourly):
+    frame = hourly(sites="ab").pivot(index="time", columns="site", values="y")
+    frame["a"] = frame["a"].clip(17, 23)
+    made = sn.forecast(frame, wide=True, time="time", ahead=6, valid="a=17..23").backtest
+    ends = pd.DataFrame(made).groupby("site").agg({"low": "min", "high": "max"})
+    assert list(ends.loc["a"]) == [17, 23] and ends.loc["b", "high"] > 50
+
+
 def test_a_late_site_gains_from_the_links_and_alone_is_a_run_without_them(hourly):
     frame = hourly(900)
     frame = frame[(frame["site"] != "a") | (frame["time"] >= "2027-02-01")]

@@ -134,7 +134,7 @@ def test_known_values_that_come_as_rows_with_no_target(sites):
 def test_a_wide_file(sites):
     pairs = zip(panel()[::2], panel()[1::2], strict=True)
     rows = [{"time": a["time"], "A": a["y"], "B": "" if b["u"] > 1 else b["y"]} for a, b in pairs]
-    assert_as_in_a_backtest(sites, rows, f"--wide --time time {SMALL}")
+    assert_as_in_a_backtest(sites, rows, f"--wide --time time {SMALL} --valid A=0..30")
 
 
 def test_sites_named_by_two_columns_on_weekdays_with_holidays(sites):

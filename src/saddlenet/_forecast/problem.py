@@ -272,7 +272,7 @@ class ForecastProblem:
             outline,
             settings.clock,
             self.program,
-            len(sites),
+            network.names[sites.start : sites.stop],
             relay=relay_program(network, bool(settings.faults)) if outline.share_readings else None,
             intakes=intakes,
             private=PrivateSamples(outline, settings.privacy, len(sites)) if intakes else None,

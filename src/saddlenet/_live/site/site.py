@@ -115,7 +115,7 @@ class Site:
                 outline,
                 config.clock,
                 program,
-                1,
+                [config.site],
                 relay=relay_program(None, lossy=True) if outline.share_readings else None,
                 intakes=intakes,
                 private=private,

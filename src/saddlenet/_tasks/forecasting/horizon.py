@@ -50,8 +50,10 @@ class Fitted:
 
 
 class Horizon:
-    def __init__(self, outline: Outline, sites: int, h: int, links: Sequence[float]) -> None:
-        """`links` are the first weights of the forecasts that come over the links."""
+    def __init__(self, outline: Outline, limits: Floats, h: int, links: Sequence[float]) -> None:
+        """`limits` are the outline's, and `links` the first weights of what the links bring."""
+        (self._low, high), sites = limits, limits.shape[1]
+        self._high = None if np.isnan(high).all() else np.where(np.isnan(high), np.inf, high)
         self._outline, self.h, self._season = outline, h, outline.season
         self._due = {name: Ring(sites, h) for name in ("base", "stale", "unit")}
         # A base that chased its errors, which overlap far ahead, would unsettle the regressions.
@@ -119,10 +121,9 @@ class Horizon:
         self, forecasts: Sequence[Floats], now: Records, shift: Floats | float
     ) -> list[Floats]:
         """A stated lower end takes the place of the series' own floor."""
-        low, high = self._outline.bounds[0]
-        least = (now["floor"] if low is None else low) - shift
+        least = np.where(np.isnan(self._low), now["floor"], self._low) - shift
         held = [np.maximum(each, least) for each in forecasts]
-        return held if high is None else [np.minimum(each, high - shift) for each in held]
+        return held if self._high is None else [np.minimum(x, self._high - shift) for x in held]
 
     def from_model(self, fitted: Fitted, models: Floats) -> list[Floats]:
         """The forecasts of the shared models (rounds, sites, p), and the sites' corrections."""

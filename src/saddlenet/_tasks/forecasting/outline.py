@@ -1,12 +1,15 @@
 """What a forecast is made from. It follows from the data's step and the flags, not from values."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from saddlenet._algorithms import Algorithm
 from saddlenet._base.errors import InputError, unknown
+from saddlenet._base.types import Floats
 from saddlenet._data.rules.cells import ValidRange
 from saddlenet._data.rules.clock import Clock
 from saddlenet._data.rules.schema import Schema
@@ -33,7 +36,7 @@ class Outline(Picks):
     interval: float = 0.9
     share_readings: bool = False
     quantiles: tuple[float, ...] = ()
-    valid: tuple[ValidRange, ...] = ()  # at all sites. The target's have no column's name
+    valid: tuple[ValidRange, ...] = ()  # the target's have no column's name
     score_from: int = 0  # the first step whose reading is scored
 
     def __post_init__(self) -> None:
@@ -120,8 +123,17 @@ class Outline(Picks):
 
     @cached_property
     def bounds(self) -> list[Bounds]:
-        """Of the target, and so of its forecasts; then of the features and the known columns."""
+        """For the screen: of the target, then of the features and the known columns."""
         return bounds_of(("", *self.features, *self.known), self.valid)
+
+    def limits(self, sites: Sequence[str]) -> Floats:
+        """(2, sites): the least and the most that each may forecast, or NaN for an open end."""
+        limits, names = np.full((2, len(sites)), np.nan), np.array(sites, object)
+        for valid in (each for each in self.valid if not each.column):
+            low, high = np.array([valid.low, valid.high], float)
+            own = names == valid.site if valid.site else slice(None)
+            limits[:, own] = np.fmax(limits[0, own], low), np.fmin(limits[1, own], high)
+        return limits
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -168,8 +180,8 @@ def as_steps(flag: str, given: Listed, least: int) -> tuple[int, ...]:
 
 
 def _ranges_of(schema: Schema) -> tuple[ValidRange, ...]:
-    general, target = (each for each in schema.valid if not each.site), schema.target.name
-    return tuple(replace(each, column="") if each.column == target else each for each in general)
+    target = schema.target.name
+    return tuple(replace(v, column="") if v.column == target else v for v in schema.valid)
 
 
 def _as_levels(given: Listed) -> tuple[float, ...]:

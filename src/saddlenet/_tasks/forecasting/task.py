@@ -54,7 +54,7 @@ class Forecasting(Task[ForecastBatch]):
         outline: Outline,
         clock: Clock,
         program: Program,
-        sites: int,
+        names: Sequence[str],
         *,
         relay: Program | None = None,
         intakes: Sequence[Intake] = (),
@@ -70,7 +70,7 @@ class Forecasting(Task[ForecastBatch]):
         """
         self._outline, self._clock, self._threads = outline, clock, threads
         self._features, self._private = features_for(outline), private
-        self._season, ahead = outline.season, outline.ahead
+        self._season, ahead, sites = outline.season, outline.ahead, len(names)
         self._require_memory(sites)
         columns = 1 + len(outline.features) + len(outline.known)
         self._screen = Screen(sites, columns, outline.bounds, beyond)
@@ -81,7 +81,8 @@ class Forecasting(Task[ForecastBatch]):
         self._kept = {type(each).__name__.lower(): each.start(sites) for each in self._features}
         self._connected = np.array(degrees or [1] * sites).clip(max=1).astype(float)
         links = PRIVATE if private else np.multiply(SHARED, network_size / (network_size + 8.0))
-        self._horizons = [Horizon(outline, sites, h, tuple(links)) for h in ahead]
+        limits = outline.limits(names)
+        self._horizons = [Horizon(outline, limits, h, tuple(links)) for h in ahead]
         self._latest = np.full((sites, len(ahead), len(outline.columns)), np.nan)
         self._begun = np.zeros(sites, np.bool_)
         self._ridge = min(SHARED_RIDGE * max(self._season, 4) / network_size, RIDGE)
