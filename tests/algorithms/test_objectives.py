@@ -129,6 +129,23 @@ def test_the_default_in_plain_python_with_a_stated_or_a_diagonal_curvature(
     assert excess(data.total, models) < 0.01
 
 
+@pytest.mark.parametrize("domain", [sn.NuclearBall(4.0), sn.Simplex(4.0)], ids=str)
+def test_the_default_completes_a_matrix_whose_entries_come_one_at_a_time(domain):
+    entries = np.random.default_rng(0).integers(16, size=(40, 3))
+    rows, values = np.eye(16)[entries], np.outer([1, 2, -1, 1], [1, -1, 2, 1]).ravel()[entries]
+    loss = plain(
+        sn.Objective,
+        value=lambda self, x, h, y: (h @ x - y) ** 2,
+        gradient=lambda self, x, h, y: 2.0 * (h @ x - y) * h,
+    )
+    models = last_models(sn.Stream.from_arrays(rows, values), None, loss, domain)
+    best = np.zeros(16)
+    for _ in range(100):
+        best = domain.project(best - 0.05 * np.tensordot(rows @ best - values, rows))
+    least, *totals = (np.sum((rows @ x - values) ** 2) for x in (best, *models))
+    assert max(totals) < 1.03 * least  # after only 40 rounds
+
+
 def test_a_model_longer_than_a_row_in_a_run_and_in_a_learner():
     rng = np.random.default_rng(0)
     features = rng.normal(size=(200, 4, 3))

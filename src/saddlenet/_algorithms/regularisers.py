@@ -38,7 +38,11 @@ def ridge(me: Seat, sizes: Floats, reach: Floats, elapsed: float, window: float)
     # One or two large values may be outliers, and a heavy ridge would leave their rows to others.
     large = LARGE_COLUMN * me.mass if looks > 2.5 else 0.0
     unit = np.maximum(min(me.mass, me.peak), large * me.least)
-    softness = rows / unit + reach / (EVIDENCE * np.sqrt(noise / rows * sizes) + TINY)
+    seen = sizes
+    if me.bounded and me.general:
+        # X also moves entries that no sample has met. With no ridge, nothing would hold them.
+        seen = np.where(sizes > 0.0, sizes, unit / rows)
+    softness = rows / unit + reach / (EVIDENCE * np.sqrt(noise / rows * seen) + TINY)
     total: Floats = 1.0 / (softness + rows / (TAIL * noise) * reach * reach) + ROUNDING * sizes
     if elapsed < 40.0 * CAUTION_PEAK:
         # Until news has spread, an agent has about as many rows as columns, and fits their noise.
