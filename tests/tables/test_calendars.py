@@ -80,6 +80,8 @@ def test_weeks_of_both_calendars(day):
         (MONTHS[3:9].strftime("%Y%m"), "month", MONTHS[3:9]),
         (MONTHS.strftime("%Y.%m"), "t", MONTHS),
         (MONTHS.strftime("%b-%y"), "t", MONTHS),
+        *((MONTHS.strftime(form), "t", MONTHS) for form in ("%y%m", "%m%Y", "%m.%Y", "%b%Y")),
+        ([f"{t.year}.{t.quarter}" for t in MONTHS[::3]], "t", MONTHS[::3]),
         ([f"{t.year}{t.quarter}" for t in MONTHS[::3]], "t", MONTHS[::3]),
         (MONDAYS.strftime("%G%V"), "t", MONDAYS),
         (MONDAYS.strftime("%G-%V"), "t", MONDAYS),
@@ -127,7 +129,12 @@ def test_doubtful_numbers_are_in_order_for_a_run_and_asked_about_for_a_forecast(
 
 
 def test_counts_stay_numbers_and_a_slip_among_months_is_named(load):
-    for cells in range(200_001, 200_300), range(1990, 2020), np.arange(1900, 1903, 0.1):
+    for cells in (
+        range(200_001, 200_300),
+        range(2001, 2014),
+        range(1990, 2020),
+        np.arange(1900, 1903, 0.1),
+    ):
         assert not load(table(cells), time="t").times.dated
     months = [*MONTHS.strftime("%Y%m")]
     assert not load(table(months), time="t", time_parts="number").times.dated

@@ -282,6 +282,36 @@ def test_a_later_files_sales_add_to_their_day_unless_they_restate_it(later, tota
     assert list(targets(Readings(store, options))[-2:, 0]) == [10, total]
 
 
+def test_an_export_that_begins_amid_a_day_leaves_that_day_whole():
+    store, options = ReadingStore(), TableOptions(target="y", time="t", aggregate="sum")
+    log = pd.DataFrame({"t": DAYS[:9].repeat(4), "y": np.arange(36)})
+    take_in(store, log[:26], options)
+    with pytest.warns(SaddlenetWarning, match="replace"):
+        take_in(store, log[18:], options)
+    assert list(targets(Readings(store, options))[:, 0]) == list(log.groupby("t")["y"].sum())
+
+
+def test_midnights_in_utc_show_their_zone_though_they_come_night_by_night():
+    store, options = ReadingStore(), TableOptions(target="y", site="s", time="t")
+    days = pd.date_range("2025-03-15", "2025-04-02", tz="Europe/London").tz_convert("UTC")
+    for piece in days[:16], days[16:]:
+        take_in(store, panel(piece), options)
+    assert Readings(store, options).clock.labels(19, 20) == ["2025-04-03T00:00:00+01:00"]
+
+
+def test_a_second_series_in_one_nights_rows_is_refused():
+    store, options = ReadingStore(), TableOptions(target="y", site="s", time="t")
+    take_in(store, panel(DAYS[:9]).assign(unit="kg"), options)
+    night = [panel(DAYS[9:10]).assign(unit=unit, y=len(unit)) for unit in ("kg", "crates")]
+    with pytest.raises(InputError, match="--site s,unit"):
+        take_in(store, pd.concat(night), options)
+
+
+def test_a_mistyped_year_among_plain_years_is_set_aside():
+    with pytest.warns(SaddlenetWarning, match="Set aside.*2050"):
+        assert following(read(panel([*range(1990, 2020), 2050], "a"))) == ["2020"]
+
+
 def test_two_tills_that_grow_count_each_sale_once(tmp_path):
     store, options = ReadingStore(), TableOptions(target="y", site="s", time="t", aggregate="sum")
     tills = {tmp_path / "1.csv": (1, 2), tmp_path / "2.csv": (10, 20, 30)}

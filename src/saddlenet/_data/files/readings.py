@@ -25,7 +25,7 @@ from saddlenet._data.files.placing import place_rows
 from saddlenet._data.files.sources import as_sources
 from saddlenet._data.files.store import Catalogue, ReadingStore, TimedRows
 from saddlenet._data.files.taking import MISDATED, Repeats, in_order, take_in
-from saddlenet._data.files.timeline import Timeline, steps_at
+from saddlenet._data.files.timeline import IF_DATES, Timeline, steps_at
 from saddlenet._data.files.timing import read_times
 from saddlenet._data.rules.clock import Clock, StepValues
 from saddlenet._data.rules.schema import Column, Schema
@@ -156,7 +156,7 @@ class Readings:
             warn(
                 f"{share:.0%} of the sites' steps of {self.clock.every} have no row, and are taken "
                 "as unknown. If no row means none, as in a log of sales, give --absent zero. "
-                "For longer steps, give --every."
+                "For longer steps, give --every." + IF_DATES * (not self.clock.rules.dated)
             )
 
     @property

@@ -157,9 +157,14 @@ class ReadingStore:
                 continue
             first, last = (_alike(keys, targets, old, new, end) for end in ("left", "right"))
             as_many = np.equal(*(np.bincount(keys[side])[shared] for side in (old, new)))
-            if len(new) < len(old) and not again[new].any() and (first.all() or last.all()):
+            late, fresh = rows.instants > rows.instants[sides[1].argmax()], not again[new].any()
+            again_later = first[late[new]].sum() >= _RESTATED * late[old].sum() > 0
+            if len(new) < len(old) and fresh and (first.all() or last.all()):
                 kept[new] = standing[new] = False
                 self.overlaps["repeat"] += len(shared)
+            elif fresh and again_later and last[~late[new]].all():
+                # An export of the latest rows, which begins amid its first time's.
+                kept[new], standing[new], standing[old] = late[new], late[new], ~late[old]
             elif max(first.sum() / len(old), as_many.mean()) >= _RESTATED:
                 standing[old] = False
             else:

@@ -28,10 +28,10 @@ from saddlenet._data.files.placing import place_rows
 from saddlenet._data.files.sources import TableSource, as_sources
 from saddlenet._data.files.staging import PLACE, Staging
 from saddlenet._data.files.store import Catalogue, FileRead, ReadingStore, TimedRows
-from saddlenet._data.files.timing import read_times
+from saddlenet._data.files.timing import read_times, shown_zone
 from saddlenet._data.rules.cells import warn_of_lookalikes
 from saddlenet._data.rules.clock import CYCLES
-from saddlenet._data.rules.lengths import DAY, Length, zone_of
+from saddlenet._data.rules.lengths import DAY, Length
 from saddlenet._data.rules.schema import Column, Schema
 from saddlenet._data.rules.times import TimeRules
 
@@ -166,6 +166,9 @@ def _add_rows(store: ReadingStore, pager: Pager) -> None:
         repeats.add(rows, lines)
         files, numbers = np.divmod(lines, 1 << 40)
         store.add(rows, files, bool(staging.options.aggregate), again=numbers <= read_to[files])
+    if marks := catalogue.times.marks:  # a night's rows alone do not show the zone
+        zone = shown_zone(marks, (rows.instants for rows in store.pages()))
+        catalogue.times = dataclasses.replace(catalogue.times, timezone=zone)
     census = tally.census(Schema(Column(columns[0]), plan.features, valid=plan.valid), new)
     repeats.judge(new)
     if not new and len(catalogue.sites) > known_sites:
@@ -199,7 +202,7 @@ def _located(staging: Staging, line: int) -> str:
 
 
 def _joined(old: TimeRules, new: TimeRules) -> TimeRules:
-    """The rules for earlier times and new ones together. All their offsets show the zone."""
+    """The rules for earlier times and new ones together, with the offsets of both."""
     if old.columns and (old.dated, old.zoned) != (new.dated, new.zoned):
         kinds = [
             "plain numbers" if not each.dated else f"times with{'out' * (not each.zoned)} a zone"
@@ -213,7 +216,7 @@ def _joined(old: TimeRules, new: TimeRules) -> TimeRules:
         return dataclasses.replace(new, timezone=declared[0], marks=())
     runs = [list(run) for _, run in groupby(sorted({*old.marks, *new.marks}), itemgetter(1))]
     marks = tuple(dict.fromkeys(run[end] for run in runs for end in (0, -1)))
-    return dataclasses.replace(new, timezone=zone_of(marks), marks=marks)
+    return dataclasses.replace(new, marks=marks)
 
 
 def _misdated_lines(pager: Pager) -> list[int]:
@@ -276,7 +279,7 @@ class Repeats:
             self._first = int(lines[again.argmax() - 1]), int(lines[again.argmax()])
 
     def judge(self, new: bool) -> None:
-        """A small file is judged more strictly if it is `new`, when the flags may yet be wrong."""
+        """A few rows are enough if the flags are `new`, or if a column tells them apart."""
         rows, repeats = np.concatenate(self._rows), np.concatenate(self._repeats)
         staging, count = self._staging, int(self._repeats[0].sum())
         if staging.options.aggregate or not count:
@@ -287,11 +290,13 @@ class Repeats:
             f"row, with another reading, as at {earlier} and {later.rpartition(', ')[2]}."
         )
         many = (repeats >= 5) & (repeats > _MANY_REPEATS * rows)
-        if not (many.any() or (new and count >= max(2, 0.4 * self._rows[0].sum()))):
+        most = count >= max(2, 0.4 * self._rows[0].sum())
+        columns = staging.telling_columns() if most or many.any() else []
+        if not (many.any() or (most and (new or columns))):
             warn(f"{found} The later row is a correction, unless you give --aggregate sum or mean.")
             return
         remedy = "If a column tells the series apart, add it to --site."
-        if columns := staging.telling_columns():
+        if columns:
             flag = ",".join([*staging.options.site, *columns])
             remedy = f"They differ in {listed(map(repr, columns))}, so give --site {flag}."
         raise InputError(

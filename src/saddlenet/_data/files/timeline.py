@@ -19,6 +19,7 @@ from saddlenet._data.files.store import ReadingStore
 from saddlenet._data.rules.clock import ALWAYS, Clock, OpenWeek
 from saddlenet._data.rules.lengths import DAY, HOUR, Length, to_wall
 
+IF_DATES = " If the numbers are dates, give their pattern with --date-format."
 _GAP_ROWS = 200_000  # the first gaps, from which the usual one is taken
 _PAGE = 100_000
 _OFF_STEP = 0.25  # steps. A time further than this from its step does not lie on it
@@ -102,6 +103,8 @@ class Timeline:
             inner, before = max(inner, np.diff(page.instants, prepend=before).max()), page[0][-1]
         step = self.usual or inner
         far = min(300 * DAY, max(60 * step, 90 * DAY)) if self._rules.dated else 60 * step
+        if not self._rules.dated and 1800 < self._times.read(outer, outer + 1)[0, 0] < 2100:
+            far = 8 * step  # they are years
         far = min(far, (_EMPTY_STEPS * times + 1000) * step)
         lone = 0.5 * self.counts.sum() / times  # a time with fewer readings is a few sites' only
         head, tail = self._times.read(0, outer + 1), self._times.read(times - outer - 1, times)
@@ -127,20 +130,25 @@ class Timeline:
                 f"for the {every} that holds it, as with --every {every}."
             )
         else:
-            raise InputError(
-                f"The times lie on no regular step: a site's readings are usually "
-                f"{self._length(self.usual)} apart, but many lie between such steps. Say how long "
-                f"a step is, as in --every {self._bin_for(self.usual)}, and its rows are averaged."
-                + " If the times are local, give their --timezone."
-                * self._rules.zoned
-            )
+            raise self._irregular()
         if clock.round_at(self.last.max()) > _EMPTY_STEPS * len(self._times) + 1000:
             first, last = self._rules.spell(np.array([self.first.min(), self.last.max()]))
             raise InputError(
                 f"The readings run from {first} to {last}, and over 99% of those steps of "
                 f"{clock.every} have none. Give a longer --every, or correct the times."
+                + IF_DATES
+                * (not self._rules.dated)
             )
         return clock
+
+    def _irregular(self) -> InputError:
+        return InputError(
+            f"The times lie on no regular step: a site's readings are usually "
+            f"{self._length(self.usual)} apart, but many lie between such steps. Say how long "
+            f"a step is, as in --every {self._bin_for(self.usual)}, and its rows are averaged."
+            + " If the times are local, give their --timezone."
+            * self._rules.zoned
+        )
 
     def _bins(self, every: str) -> Clock:
         clock = Clock.through(self._rules, first := float(self.first.min()), 0.0, every)
@@ -231,6 +239,8 @@ class Timeline:
         spans *= clock.week.is_open.mean() if clock.open else 1.0
         slower = (gaps > 1.9 * step) & (self.counts * gaps >= 0.7 * spans)
         slower &= self.counts < 0.7 * (self.steps(clock) - self.steps(clock, first=True) + 1)
+        if slower.all():  # as on each month's third Friday
+            raise self._irregular()
         if slower.any():
             names = listed((self._store.catalogue.sites[i] for i in np.flatnonzero(slower)), 3)
             longest = self._length(gaps[slower].max())

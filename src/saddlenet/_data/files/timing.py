@@ -5,18 +5,20 @@ from a sample, reads every cell by them, takes the zone from the offsets, and th
 """
 
 import dataclasses
+from collections.abc import Iterable, Sequence
 from datetime import UTC
 from itertools import groupby
 
 import numpy as np
 
 from saddlenet._base.errors import InputError, warn
+from saddlenet._base.types import Floats
 from saddlenet._data.files.database import JOINT, Database, literal
 from saddlenet._data.files.staging import PLACE, Staging
 from saddlenet._data.rules.cells import is_number
 from saddlenet._data.rules.dates import SHORT_DATE, date_order
 from saddlenet._data.rules.forms import with_form
-from saddlenet._data.rules.lengths import DAY, HOUR, Length, zone_of
+from saddlenet._data.rules.lengths import DAY, HOUR, Length, zone_of, zone_of_midnights
 from saddlenet._data.rules.times import (
     CALENDAR,
     DATE,
@@ -56,7 +58,9 @@ def read_times(staging: Staging, *, settled: bool = False, on_grid: bool = True)
     aware, repeated = _read_instants(staging, rules)
     if aware and not rules.timezone:
         marks = _zone_marks(database, on_grid and not every)
-        rules = dataclasses.replace(rules, marks=marks, timezone="" if settled else zone_of(marks))
+        pages = (page["instant"] for page in database.pages("instants", "instant", _PAGE))
+        zone = "" if settled else shown_zone(marks, pages)
+        rules = dataclasses.replace(rules, marks=marks, timezone=zone)
     if every:
         for page in database.pages("instants", "place, instant", _PAGE):
             database.append("bins", page["place"], every.bin_start(page["instant"], rules.zone))
@@ -130,34 +134,28 @@ def _read_instants(staging: Staging, rules: TimeRules) -> tuple[bool, list[float
     return True in examples, repeated
 
 
+def shown_zone(marks: Sequence[tuple[float, float]], instants: Iterable[Floats]) -> str:
+    """By the offsets that are written or, where all are UTC's, by the times themselves."""
+    return zone_of(marks) if any(shift for _, shift in marks) else zone_of_midnights(instants)
+
+
 def _zone_marks(database: Database, counts_days: bool) -> tuple[tuple[float, float], ...]:
-    """The first and last instant of each run of one offset, with that offset.
-
-    Days that are written in UTC show their zone too, where midnight moves with summer time.
-    """
-
-    def marks(shift: str) -> tuple[tuple[float, float], ...]:
-        found = database.rows(
-            f"""SELECT instant, {shift} AS own FROM instants
-                WINDOW line AS (ORDER BY instant, shift)
-                QUALIFY lag(own) OVER line IS DISTINCT FROM own
-                    OR lead(own) OVER line IS DISTINCT FROM own ORDER BY ALL LIMIT {_MARKS}"""
-        )
-        return tuple(found)
-
-    hour = f"fmod(instant + 1e6 * shift, {DAY})"
-    hours = [h for (h,) in database.rows(f"SELECT DISTINCT {hour} FROM instants LIMIT 3")]
-    shifted, count = database.row("SELECT bool_or(shift <> 0), count(*) FROM instants")
-    if not shifted and len(hours) < 3 and any(hours):
-        midnights = marks(f"({13 * HOUR} - fmod(instant + {13 * HOUR}, {DAY})) / 1e6")
-        return midnights if len(hours) == 2 and count > 10 and zone_of(midnights) else ()
-    written = marks("shift")
-    if shifted and counts_days and hours == [0] and not zone_of(written):
+    """The first and last instant of each run of one offset, with that offset."""
+    marks = database.rows(
+        f"""SELECT instant, shift FROM instants WINDOW line AS (ORDER BY instant, shift)
+            QUALIFY lag(shift) OVER line IS DISTINCT FROM shift
+                OR lead(shift) OVER line IS DISTINCT FROM shift ORDER BY ALL LIMIT {_MARKS}"""
+    )
+    shifted, midnights = database.row(
+        f"SELECT bool_or(shift <> 0), bool_and(fmod(instant + 1e6 * shift, {DAY}) = 0) "
+        "FROM instants"
+    )
+    if shifted and counts_days and midnights and not zone_of(marks):
         raise InputError(
             "The times are midnights whose offsets fit no one zone, so one date would be several "
             "steps. Write them as dates with no offset, or give --timezone and --every."
         )
-    return written
+    return tuple(marks)
 
 
 def read_steps(staging: Staging, settled: bool) -> TimeRules:

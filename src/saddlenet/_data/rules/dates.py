@@ -56,7 +56,7 @@ _SHORT_MONTH = {
 _DAYS = ["%Y-%m-%d", "%d %b %y", "%d %b %Y", "%b %d %Y", "%d-%b-%y", "%d-%b-%Y", "%d/%b/%Y"]
 _DAYS += ["%d%b%Y", "%d. %b %Y", "%a %d %b %Y", "%A %d %b %Y", "%a %b %d %Y", "%A %b %d %Y"]
 _DAYS += ["%Y %b %d", "%Y-%b-%d", "%YM%mD%d", "%Y-%m-%d %H", "%Y-%m-%dT%H", "%Y%m%dT%H%M%S"]
-_DAYS += ["%Y-%m", "%Y/%m", "%m/%Y", "%m-%Y", "%b %Y", "%b-%Y", "%Y %b", "%Y-%b"]
+_DAYS += ["%Y-%m", "%Y/%m", "%m/%Y", "%m-%Y", "%b %Y", "%b-%Y", "%Y %b", "%Y-%b", "%b%Y", "%Y%b"]
 _OFFSETS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2}
 _OFFSETS |= {"EEST": 3, "EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "JST": 9}
 _WESTMOST = timedelta(hours=-12)

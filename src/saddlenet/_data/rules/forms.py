@@ -28,9 +28,12 @@ from saddlenet._data.rules.times import (
 )
 
 _FORMS_OF = {
+    r"\d{4}": ("%y%m",),
     r"\d{5}": ("%Y%q",),
-    r"\d{6}": ("%Y%m", *WEEKS, "%Y%q", "%y%m%d"),
+    r"\d{4}\.\d": ("%Y.%q",),
+    r"\d{6}": ("%Y%m", *WEEKS, "%Y%q", "%y%m%d", "%m%Y"),
     r"\d{4}\.\d\d": ("%Y.%m",),
+    r"\d\d?\.\d{4}": ("%m.%Y",),
     r"\d{7}": ("%Y%j",),
     r"\d{8}": ("%Y%m%d", "%d%m%Y", "%m%d%Y"),
     r"\d{10}": ("%Y%m%d%H",),
@@ -95,7 +98,7 @@ def _form_of_numbers(rules: TimeRules, sample: Cells, on_grid: bool) -> str:
         for form in forms if all(re.fullmatch(shape, cell) for cell in cells) else ():
             fit, read = _fit(dated, form, sample)
             if fit.unread <= len(sample) / 10:  # a few are slips, and will be named
-                possible.append(fit)
+                possible += [fit] * (form != "%y%m")  # 2001 to 2012 are years
                 if fit.steps < min(_steps(numbers[read]), _STEPS_A_ROW * read.sum()):
                     shown.append(fit)
     if chosen := shown or [fit for fit in possible if not fit.unnamed and not fit.unread]:

@@ -125,6 +125,18 @@ def zone_of(marks: Iterable[tuple[float, float]]) -> str:
     return ""
 
 
+def zone_of_midnights(pages: Iterable[Floats]) -> str:
+    """Days that are written in UTC show their zone, where midnight moves with summer time."""
+    instants = offsets = np.zeros(0)
+    for page in pages:
+        instants = np.union1d(instants, page)
+        offsets = (13 * HOUR - (instants + 13 * HOUR) % DAY) / 1e6
+        if len(np.unique(offsets)) > 2:
+            return ""
+    moves = len(np.unique(offsets)) == 2 and len(instants) > 10
+    return zone_of(zip(instants, offsets, strict=True)) if moves else ""
+
+
 def as_dates(micros: Any) -> Any:
     return np.asarray(micros).astype(np.int64).astype("datetime64[us]")
 
