@@ -40,8 +40,11 @@ def _with_what_deploy_was_told(values: Header, _: Arrays) -> None:
 
 
 def _with_the_new_forecaster(values: Header, _: Arrays) -> None:
-    if "forecast" in values and not values.get("privacy"):
-        values["method"]["dimension"] = typed(values["forecast"], Outline, "[forecast]").dimension
+    """As `deploy` would write it now, so that a site can join with no fresh start for the rest."""
+    if outline := values.get("forecast"):
+        target, ranges = values["columns"]["target"]["name"], values["columns"].get("valid", ())
+        outline["valid"] = [v | {"column": ""} if v["column"] == target else v for v in ranges]
+        values["method"]["dimension"] = typed(outline, Outline, "[forecast]").dimension
 
 
 _TO_VERSION_3 = _with_what_deploy_was_told, _with_the_new_forecaster
