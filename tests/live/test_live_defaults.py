@@ -130,6 +130,13 @@ def test_categories_and_classes_are_stated_or_public():
     assert "sun" in text and 'secret"' not in text and "well" not in text
 
 
+def test_a_private_forecast_takes_no_column_of_text_for_missing_numbers():
+    write(cells=lambda t: f"{['rain', 'sun'][t % 2]},{t}")
+    assert "'u' holds text" in refusal("--ahead 1 --known u")
+    done = saddlenet("deploy rows.csv --site site --time time --target u --ahead 1 --out sites")
+    assert "Most of 'u' is text" in done.err
+
+
 def test_a_private_site_reads_the_decimal_commas_of_its_sample(sites):
     lines = [f"a;{hour(t)};{t},5;{2 * t + 1},25" for t in range(30)]
     Path("rows.csv").write_text("\n".join([HEADER.replace(",", ";"), *lines]))
@@ -224,6 +231,19 @@ def test_a_stored_deployment_stays_open_and_on_its_cycle(release, name, flags):
     assert "are open" in refusal(flags)
     assert "what the sites have learned stay" in deploy(f"{flags} --privacy off")
     assert len(links("abcde")) == 5
+
+
+@pytest.mark.parametrize("valid", ["", "--valid y=-50..50"])
+def test_a_site_joins_private_forecasters_of_an_earlier_release(valid):
+    shutil.copytree(RELEASE_1.with_name("2") / "live-private-forecast", "sites")
+    ranges = [{"column": "y", "low": -50.0, "high": 50.0, "site": ""}] * bool(valid)
+    for name in "abc":
+        edit(name, lambda values: values["columns"].update(valid=ranges))
+    header, *lines = (RELEASE_1 / "rows.csv").read_text().splitlines(True)
+    joining = ["d" + line[1:] for line in lines if line[0] == "c"]
+    Path("rows.csv").write_text("".join([header, *lines, *joining]))
+    said = deploy(f"--ahead 1,3 --seasons 6 --lags 1 --calendar none {valid}")
+    assert "what the sites have learned stay" in said
 
 
 def test_it_takes_each_flag_of_forecast_that_describes_the_data_or_the_model():

@@ -240,6 +240,7 @@ def test_one_bad_row_refuses_its_whole_request_and_is_named(sites):
         (other | {"b": [1]}, "Column 'b' has several values"),
         (other | {"y": "\ud800"}, "Column 'y' has half a surrogate pair"),
         ({"t": 2, "a": 1, "y": 1}, "no column 'b'"),
+        ({"t": 2, "a": 1, "b": 1, "yy": 1}, "no column 'y'"),
         (7, "one JSON object"),
     ]:
         status, answer = post(agent, [good, bad])

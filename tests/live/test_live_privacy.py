@@ -207,13 +207,14 @@ def test_a_header_is_enough(tmp_path):
     assert (target["mean"], target["scale"]) == (0, 1)
 
 
-def test_only_its_count_of_cells_decides_that_a_line_is_a_row(tmp_path, draws):
+def test_only_its_count_of_cells_decides_that_a_line_is_a_row(tmp_path, draws, caplog):
     (tmp_path / "header.csv").write_text("a,b,y\n")
     for k, odd in enumerate([b"1,2,3", b",,", b"1,\xff\xfe,3", b"1,b,3", b"#,EOF,<5"]):
         out = tmp_path / f"out{k}"
         saddlenet(f"deploy {tmp_path}/header.csv --target y --address A=127.0.0.1:0 --out {out}")
         (out / "A" / "rows.csv").write_bytes(b"a,b,y\n" + (odd + b"\n4,5,6\n") * 5)
         assert summary(f"agent {out}/A/agent.toml --no-follow")["rounds"] == 10
+    assert "Took text in line 2 as missing" in caplog.text and "'<5'" in caplog.text
 
 
 def test_classes_are_learned_with_no_public_sample(sites, deploy):

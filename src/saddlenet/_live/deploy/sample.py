@@ -224,9 +224,19 @@ def _unscaled(flags: Flags) -> Schema:
     options, name = flags.options, flags.recipe.files[0]
     with warnings.catch_warnings(action="ignore", category=SaddlenetWarning):  # said already
         schema, text = bare_schema(list(flags.recipe.files), options)
-    if flags.picks:
+    worded = [each.name for each in schema.features if each.name in text and not each.categories]
+    if flags.picks:  # a private site would take each cell of text as missing
+        if worded:
+            raise InputError(
+                f"Column {worded[0]!r} holds text, but a forecast takes only numbers, or True and "
+                "False. Give each category a column of 0 and 1, or leave it out."
+            )
+        if schema.target.name in text:
+            warn(
+                f"Most of {schema.target.name!r} is text, which counts as missing. Check --target."
+            )
         return schema
-    if any(each.name in text and not each.categories for each in schema.features):
+    if worded:
         raise InputError(
             f"{name} has no rows, so it shows no categories. State them, as in --categorical "
             "'COL=a|b|c', or give a sample of rows."

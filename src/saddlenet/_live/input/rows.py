@@ -34,6 +34,7 @@ from saddlenet._live.input.posted import Inbox
 from saddlenet._live.log import is_milestone, log
 
 CLOSED = "closed time"
+_IN_THE_CONFIG = "in `missing` under [input], where `decimal` sets the decimal mark"
 Prediction = float | str | None  # a number, a class, or none where a feature is missing
 
 
@@ -191,6 +192,16 @@ class Interpreter:
             )
         if (record.round or 0) > last_round:
             raise InputError(f"Column {times!r} has {record.time!r}, which is too far ahead.")
+        # A plan or a question may leave its target out, but not beside a column that may be it.
+        used = [*self.needed, self.schema.target.name, *self._site_column.split(",")]
+        names = {to_text(name).casefold() for name in cells}
+        targets = {self._own_column.casefold(), self.schema.target.name.casefold()}
+        if names.isdisjoint(targets) and names - {name.casefold() for name in used}:
+            raise InputError(f"There is no column {self._own_column!r}. For no value, send null.")
+        self.require_numbers(cells)
+
+    def require_numbers(self, cells: Mapping[str, object]) -> None:
+        """A private site's `read` takes text among numbers as missing, and does not complain."""
         for name in filter(self.schema.numeric.__contains__, self.schema.needed):
             own = self._own_column if name == self.schema.target.name else name
             self.schema.rules.number(cell_of(cells, own, needed=False), own)
@@ -274,7 +285,7 @@ class TextRows(RowSource):
         self._reader = LineReader(
             lines.name, interpreter.needed, site=site, time=time, blind=self._blind
         )
-        self._unreadable = self._strangers = 0
+        self._unreadable = self._strangers = self._worded = 0
         self._any_read: bool = stored.get("any_read", False)
         if stored.get("header"):
             self._reader.use(stored["header"], stored["delimiter"])
@@ -306,16 +317,28 @@ class TextRows(RowSource):
                 if cells := self._cells(text):
                     record = interpreter.read(cells, lines.number)
                     self._any_read = True
+                    if self._blind and any(map(is_missing, record.values.values())):
+                        self._log_any_text(cells)
                     return record
             except LineError as error:
                 lines.head_is_whole = True
                 return self._skip(str(error), error.reason)
             except InputError as error:
-                remedy = "in `missing` under [input], where `decimal` sets the decimal mark"
-                return self._skip(str(error).replace("with --missing", remedy))
+                return self._skip(str(error).replace("with --missing", _IN_THE_CONFIG))
         if lines.ended:
             self._reader.require_header()
         return None
+
+    def _log_any_text(self, cells: Mapping[str, object]) -> None:
+        """Or a wrong decimal mark would lose every row, with no word of why."""
+        try:
+            self._interpreter.require_numbers(cells)
+        except InputError as error:
+            self._worded += 1
+            if is_milestone(self._worded):
+                why = str(error).replace("with --missing", _IN_THE_CONFIG)
+                text = "Took text in line %d as missing (%d so far). %s"
+                log.warning(text, self._lines.number, self._worded, why)
 
     def _is_below_header(self, text: str) -> bool:
         if self._lines.head_is_whole or self._interpreter.schema.indices is not None:
