@@ -97,6 +97,13 @@ SHOP = HOURS[(HOURS.hour >= 9) & (HOURS.hour < np.where(HOURS.day_of_week == 5, 
             "2025-04-14T09:00",
         ),
         (SHOP[:32], "all times but Mon-Sun 09:00-17:00", (8, 56), "2025-03-07T09:00"),
+        (
+            HOURS[HOURS.hour.isin([7, 14, 21])],
+            "all times but Mon-Sun 07:00-08:00 14:00-15:00 21:00-22:00",
+            (3, 21),
+            "2025-04-14T07:00",
+        ),
+        (HOURS[:60][np.random.default_rng(0).random(60) < 0.5], "", (24, 168), "2025-03-05T12:00"),
         (DAYS[:12].delete([5, 6]), "", (1, 7), "2025-01-18T00:00"),  # once may be an outage
     ],
 )
@@ -310,6 +317,11 @@ def test_a_second_series_in_one_nights_rows_is_refused():
 def test_a_mistyped_year_among_plain_years_is_set_aside():
     with pytest.warns(SaddlenetWarning, match="Set aside.*2050"):
         assert following(read(panel([*range(1990, 2020), 2050], "a"))) == ["2020"]
+
+
+def test_a_sparse_log_of_months_has_monthly_steps():
+    months = pd.date_range("2021-02-01", periods=30, freq="MS")[[0, 1, *range(3, 30, 2)]]
+    assert read(panel(months), absent="zero").clock.every == "1mo"
 
 
 def test_two_tills_that_grow_count_each_sale_once(tmp_path):

@@ -168,7 +168,9 @@ class Timeline:
             if self._off_step(clock := self._through(step)) <= _FEW_OFF:
                 return self._with_closed(clock)
         unit, shortest = HOUR if self._rules.dated else 1.0, float(f"{self._shortest.min():.9g}")
-        shorter = shortest, DAY if self._rules.dated else 1.0
+        shorter = (
+            (shortest, 30 * DAY, DAY, HOUR, HOUR / 2) if self._rules.dated else (shortest, 1.0)
+        )
         for step in () if self._in_own_phases() else shorter:
             if step < self.usual and self._off_step(clock := self._through(step)) <= _FEW_OFF:
                 clock = self._with_closed(clock)
@@ -281,8 +283,10 @@ class Timeline:
         empty = (seen == 0).reshape(shape)
         missed = 1 - (seen.sum() + 1) / (chances[~empty].sum() + 2)
         weekly = week * missed**chances < _BY_CHANCE
-        daily = empty.all(axis=0) & (shape[1] * missed ** chances.sum(axis=0) < _BY_CHANCE)
-        days = empty.all(axis=1)  # a day's fullest slot shows how often a day has no reading
+        days, hours = empty.all(axis=1), empty.all(axis=0)
+        missed = 1 - (seen.sum() + 1) / (chances[~days][:, ~hours].sum() + 2)
+        daily = hours & (shape[1] * missed ** chances.sum(axis=0) < _BY_CHANCE)
+        # A day's fullest slot shows how often a day has no reading.
         held, passed = seen.reshape(shape).max(axis=1), chances.min(axis=1)
         silent = 1 - (np.minimum(held, passed).sum() + 1) / (passed[~days].sum() + 2)
         closed = empty & (weekly | daily | (days & (7 * silent**passed < _BY_CHANCE))[:, None])
