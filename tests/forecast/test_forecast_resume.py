@@ -202,6 +202,19 @@ def test_keywords_apply_or_are_refused_and_a_refusal_changes_nothing(hourly):
     assert summary("resume out --every 4h")["steps"] == 30
 
 
+def test_resume_takes_the_flags_that_its_refusals_name(hourly):
+    hourly(24).to_csv("old.csv", index=False)
+    summary(f"forecast old.csv {FLAGS} --missing=-1 --out out")
+    rows = "".join(
+        f"{site},02/01/2027,{y}\n" for site, y in zip("abc", (20, "mq", -1), strict=True)
+    )
+    Path("new.csv").write_text(f"site,time,y\n{rows}")
+    assert "--missing" in saddlenet("resume out new.csv").err
+    assert "read with" in saddlenet("resume out new.csv --missing 20").err
+    found = summary("resume out new.csv --missing mq --date-format day-first")
+    assert (found["steps"], found["readings"]) == (25, 97)
+
+
 def test_a_new_site_joins_the_folders_network_or_forecasts_alone(hourly):
     frame, links = hourly(60, "abcde"), [("a", "b"), ("b", "c"), ("c", "d"), ("d", "e")]
     old, new = frame[frame["site"] != "b"], frame[frame["site"] == "b"]

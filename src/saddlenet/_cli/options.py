@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from saddlenet._base.errors import InputError
-from saddlenet._data.files.options import TableOptions
+from saddlenet._data.files.options import SPELLING, TableOptions
 
 Command = Callable[..., None]
 
@@ -193,12 +193,28 @@ def _with_recipe(command: Command, leave_out: Collection[str], defaults: dict[st
         given = defaults | given | {"table": table, "regret": regret}
         command(recipe=typed(given, Recipe, "The flags"), **values)
 
-    parameters = [
-        _FILES,
-        *(p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in own.values()),
-        *shared,
-    ]
-    wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return _taking(wrapped, [_FILES, *own.values(), *shared])
+
+
+def with_table_flags(section: str, *more: str) -> Callable[[Command], Command]:
+    """Give a command that reads further files the flags for how they are written, as `table`."""
+    names = (*more, *SPELLING, "missing")
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapped(**values: Any) -> None:
+            command(table=_joined(_given(values, names)), **values)
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != "table"]
+        return _taking(wrapped, [*own, *(_parameter(n, _TABLE_FLAGS[n], section) for n in names)])
+
+    return decorate
+
+
+def _taking(wrapped: Command, parameters: list[inspect.Parameter]) -> Command:
+    """Typer reads a command's flags from its signature."""
+    named = [p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in parameters]
+    vars(wrapped)["__signature__"] = inspect.Signature(named)
     wrapped.__annotations__ = {p.name: p.annotation for p in parameters}
-    del wrapped.__wrapped__
+    del vars(wrapped)["__wrapped__"]
     return wrapped

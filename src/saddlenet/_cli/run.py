@@ -3,13 +3,13 @@
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from saddlenet._base.errors import RunError
 from saddlenet._cli.display import print_json
-from saddlenet._cli.options import Force, Json, RunFolder, with_recipe
+from saddlenet._cli.options import Force, Json, RunFolder, with_recipe, with_table_flags
 from saddlenet._cli.running import (
     CheckpointEvery,
     Runtime,
@@ -85,11 +85,9 @@ def present(driver: "Driver", carry_out: Callable[[], "Finished | None"], as_jso
         raise RunError(result.notes[0])
 
 
-def _for_forecasts(metavar: str, text: str) -> object:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel="Forecasts, from now on")
-
-
+@with_table_flags("For a forecast, from now on", "every", "aggregate", "absent")
 def resume(
+    table: dict[str, Any],
     folder: RunFolder,
     files: Annotated[
         list[str] | None,
@@ -98,11 +96,6 @@ def resume(
             help="New files. Rows added to the run's own files are found without this.",
         ),
     ] = None,
-    every: Annotated[str | None, _for_forecasts("LENGTH", "A new length of step.")] = None,
-    aggregate: Annotated[
-        str | None, _for_forecasts("mean|sum|last", "What several rows of one step become.")
-    ] = None,
-    absent: Annotated[str | None, _for_forecasts("zero", "Read a step with no row as 0.")] = None,
     as_json: Json = False,
     runtime: RuntimeFlag = Runtime.local,
     stop_after: StopAfter = None,
@@ -116,8 +109,7 @@ def resume(
     from saddlenet._runs.run_job import RunJob
 
     driver = driver_for(folder, runtime, stop_after, checkpoint_every, threads)
-    steps = {"every": every, "aggregate": aggregate, "absent": absent}
     if holds_forecast(folder):
-        present_forecast(driver, lambda: driver.resume(ForecastJob, files or [], **steps), as_json)
+        present_forecast(driver, lambda: driver.resume(ForecastJob, files or [], **table), as_json)
     else:
-        present(driver, lambda: driver.resume(RunJob, files or [], **steps), as_json)
+        present(driver, lambda: driver.resume(RunJob, files or [], **table), as_json)

@@ -8,7 +8,7 @@ import typer
 
 from saddlenet._base.errors import InputError, listed
 from saddlenet._cli.display import columns, number, print_json
-from saddlenet._cli.options import Force, Json, with_recipe
+from saddlenet._cli.options import Force, Json, with_recipe, with_table_flags
 from saddlenet._report.wording import counted
 
 if TYPE_CHECKING:
@@ -84,11 +84,9 @@ def _shortened(table: list[list[str]]) -> list[str]:
     return lines + [f"  and {more:,} more, which --json lists"] * (more > 0)
 
 
-def _unlike_the_run(metavar: str) -> Any:
-    return typer.Option(metavar=metavar, help="Default: the run's.")
-
-
+@with_table_flags("Tables, where they differ from the run's")
 def predict(
+    table: dict[str, Any],
     folder: Annotated[
         Path, typer.Argument(metavar="DIR", help="The --out folder of a run, or a live site's.")
     ],
@@ -103,15 +101,6 @@ def predict(
         Path | None, typer.Option(metavar="FILE", help="Default: standard output.")
     ] = None,
     force: Force = False,
-    encoding: Annotated[str | None, _unlike_the_run("NAME")] = None,
-    delimiter: Annotated[str | None, _unlike_the_run("MARK")] = None,
-    decimal: Annotated[str | None, _unlike_the_run("MARK")] = None,
-    date_format: Annotated[str | None, _unlike_the_run("FORM")] = None,
-    sheet: Annotated[str | None, _unlike_the_run("NAME")] = None,
-    columns: Annotated[
-        str | None, typer.Option(metavar="NAME,...", help="Their names, if the file has no header.")
-    ] = None,
-    missing: Annotated[str | None, _unlike_the_run("TEXT,...")] = None,
 ) -> None:
     """Apply a run's models to new rows, matched by column name, and write CSV."""
     from saddlenet._base.storage import replacing
@@ -119,10 +108,7 @@ def predict(
 
     if out and out.exists() and not force:
         raise InputError(f"{out} exists. Choose another name, or give --force to replace it.")
-    reading = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal}
-    reading |= {"date_format": date_format, "sheet": sheet, "missing": missing, "columns": columns}
-    given = {name: value for name, value in reading.items() if value is not None}
-    predictions = load(folder)._on_table(files, site, given)
+    predictions = load(folder)._on_table(files, site, table)
     if out is None:
         predictions.write_csv(sys.stdout)
         return

@@ -23,8 +23,10 @@ from saddlenet._base.storage import Arrays, Header, prefixed, under
 from saddlenet._base.types import Floats
 from saddlenet._data.files import Readings, TableOptions
 from saddlenet._data.files.network_files import as_network, read_weights
+from saddlenet._data.files.options import SPELLING
 from saddlenet._data.files.store import ReadingStore
 from saddlenet._data.files.taking import take_in
+from saddlenet._data.rules.cells import is_number
 from saddlenet._data.rules.clock import Clock
 from saddlenet._data.rules.times import DATE
 from saddlenet._engine.compression import as_compression
@@ -103,19 +105,7 @@ _PICKS = (
 )
 LINKS = ("network", "positions", "largest_part", "link_ends", "directed", "weights")
 # The table's options that may change later: those for the steps, and those for the new files only.
-_CHANGEABLE = (
-    *("every", "aggregate", "absent"),
-    *(
-        "delimiter",
-        "decimal",
-        "encoding",
-        "skip_lines",
-        "sheet",
-        "columns",
-        "date_format",
-        "ignore",
-    ),
-)
+_CHANGEABLE = ("every", "aggregate", "absent", "ignore", *SPELLING)
 
 
 @dataclass(frozen=True)
@@ -169,8 +159,11 @@ class Request:
 
     def resumed_with(self, keywords: Mapping[str, Any]) -> "Request":
         """Refuses what would have given the stored readings another meaning."""
-        request = self.with_keywords(keywords)
+        words = TableOptions(missing=keywords.get("missing") or ()).missing
+        request = self.with_keywords({**keywords, "missing": (*self.options.missing, *words)})
         old, new = (each.options.to_json() | {"known": each.known} for each in (self, request))
+        # No stored reading was written as a word, so words may be added.
+        new["missing"] = [m for m in new["missing"] if m in old["missing"] or is_number(m)]
         for name in (name for name in new if new[name] != old[name] and name not in _CHANGEABLE):
             raise InputError(
                 f"{name} is {keywords.get(name)!r}, but the folder's readings were read with "

@@ -139,7 +139,7 @@ class Driver:
 
         self._resumes = True
         if self.defers_signals:  # a command's, whose files and flags may not have been stored yet
-            self._given = [*new, *(f"--{k}={v}" for k, v in keywords.items() if v is not None)]
+            self._given = [*new, *(f"--{k.replace('_', '-')}={v}" for k, v in keywords.items())]
         return self._carry_out(kind, reopened)
 
     def way_on(self) -> str:

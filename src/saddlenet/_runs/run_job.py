@@ -64,7 +64,9 @@ class RunJob(Job[Finished]):
 
     @classmethod
     def reopen(cls, folder: Folder, new: Sequence[Any], keywords: Mapping[str, Any]) -> Self:
-        for name in (name for name, value in keywords.items() if value is not None):
+        for name in (
+            name.replace("_", "-") for name, value in keywords.items() if value is not None
+        ):
             raise InputError(f"A run keeps the settings that it began with. Leave out --{name}.")
         header, arrays = folder.load_checkpoint(FORMAT)
         state = under("state", arrays)

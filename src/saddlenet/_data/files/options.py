@@ -15,6 +15,8 @@ from saddlenet._data.rules.cells import to_text
 from saddlenet._data.rules.lengths import MICROS, Length
 from saddlenet._data.rules.schema import WIDE_TARGET, plain
 
+# How a file is written. A later file may be written otherwise.
+SPELLING = ("encoding", "delimiter", "decimal", "date_format", "sheet", "columns", "skip_lines")
 _IN_ORDER = ("columns", "time_parts")  # lists whose items may repeat, or be empty
 _COUNTS = {"agents": 1, "warmup": 0, "seed": 0, "skip_lines": 0}  # with the least value of each
 _CHOICES = {"aggregate": ("mean", "sum", "last"), "absent": ("zero",)}
