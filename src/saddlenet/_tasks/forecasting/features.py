@@ -24,6 +24,7 @@ from saddlenet._tasks.forecasting.state import Records, Ring, numbers_of, record
 
 FURTHEST_OUT = 6.0  # deviations, for any column but the target
 CALENDAR_SIZE = 0.4  # of a wave or the constant, so that the ridge holds them back the most
+GROWTH, MOST_GROWTH = 0.02, 2.0  # of the level in a step of a month or more; at most so many errors
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,7 @@ class Smoothers(Feature):
     def __init__(self, picks: Picks) -> None:
         super().__init__(picks)
         self.width = 7 + 2 * bool(picks.seasons)
+        self._growth = GROWTH * min((picks.step_seconds or math.inf) / (30 * DAY), 1.0)
 
     def columns(self, origins: Origins, target: Target) -> Iterator[Floats]:
         now, ahead, h = origins.now, target.ahead, target.h
@@ -128,7 +130,9 @@ class Smoothers(Feature):
         yield now["residual"]
         # A rise carries on less from a high level, as in an epidemic.
         yield now["change"] * np.clip((now["value"] - now["mean"]) / now["deviation"], -3, 3) / 2
-        yield CALENDAR_SIZE * target.error
+        # The constant. Amounts grow by a share of their level, which many errors may not reach.
+        growth = np.where(now["floor"] == 0.0, self._growth * h * target.base, 0.0)
+        yield np.clip(growth, CALENDAR_SIZE * target.error, MOST_GROWTH * target.error)
         if self.picks.seasons:
             yield ahead["seasonal"]
             yield ahead["phase_mean"] - target.base

@@ -34,6 +34,7 @@ RULES = {
 }
 OWN = 1.0, 1.0, 0.1  # the base, the site's least squares, and its drifting filter
 BESIDE = 1.0, 0.5, 0.1  # all that, and the two fits that have the neighbours' readings
+LINKED_CAUTION = 16.0  # labels, times h. A short series cannot tell a gain of 2% from luck
 REACH, FURTHEST_JUDGED = 2.0, 15.0  # errors, for what comes over the links
 STRAIGHT = 4.0  # a series that drifts by this many errors in h steps is nearly a straight line
 
@@ -59,7 +60,7 @@ class Horizon:
         # A base that chased its errors, which overlap far ahead, would unsettle the regressions.
         self._rules = Stack(sites, h, list(RULES.values()), 1.2 * h * (1.0 + (h / 9) ** 4))
         self._own, self._alone = Regression(sites, h, outline.width), Stack(sites, h, OWN, 1.5 * h)
-        self._linked = Stack(sites, h, (0.5, *links), 4.0 * h)
+        self._linked = Stack(sites, h, (0.5, *links), LINKED_CAUTION * h)
         hearers = sites * outline.share_readings
         self._beside = Regression(hearers, h, outline.width + neighbours.COLUMNS)
         self._heard = Stack(hearers, h, BESIDE, 4.0 * h)

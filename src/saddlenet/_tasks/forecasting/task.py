@@ -35,10 +35,10 @@ from saddlenet._tasks.forecasting.series import Series
 from saddlenet._tasks.forecasting.state import Ring
 
 LEAST_SHARE = 2000  # forecasts in a batch, for threads to be worth starting
-SHARED_RIDGE = 5.0  # samples in all, times h and the season: the finer the steps, the more alike
+SHARED_RIDGE = 10.0  # samples in all, times h and the season: the finer the steps, the more alike
 # Against 0.5 for `alone`, the first weights of a large network's model and of a site's correction
 # of it. A private model has to earn its place.
-SHARED, PRIVATE = (3.0, 0.8), (0.05,)
+SHARED, PRIVATE = (3.0, 0.15), (0.05,)
 
 
 @dataclasses.dataclass(frozen=True)
