@@ -144,6 +144,15 @@ def test_a_mix_finds_the_best_convex_weights():
     assert_allclose(stack.snapshot()["weights"][0], best.x, atol=0.03)
 
 
+def test_a_wrecked_shared_model_leaves_a_young_site_as_it_is_alone():
+    outline, lone = task_for(1, "1mo", 6)
+    task, y = Forecasting(outline, lone._clock, None, ["a"], degrees=[6]), rough(0, 30)[0][:, 1]
+    batch = task.observe(Chunk(0, 1, np.arange(31), np.zeros((30, 0)), y))
+    models = np.full((30, 1, outline.dimension), 1e12)
+    due = Issued.of(outline, task.issue(batch, [Played(models, models[0])])).due
+    assert_allclose(due["forecast"][9:], due["alone"][9:], rtol=1e-3)
+
+
 def test_jumps_and_spikes_leave_no_echo():
     rng, t = np.random.default_rng(0), np.arange(700)[:, None]
     y = 100 + 10 * np.sin(t * np.pi / 12) + rng.normal(size=(700, 20))

@@ -157,7 +157,7 @@ class Horizon:
         reach = target.error * now["error_lately"] / now["error"] * np.sqrt(1.0 + fits.leverage)
         reach = REACH * reach / (1.0 + (self.h * now["drift"] / (STRAIGHT * reach)) ** 2)
         furthest = FURTHEST_JUDGED * target.error * np.sqrt(1.0 + fits.leverage)
-        mixed = mix(self._linked, alone, *(_near(each, alone, furthest) for each in linked))
+        mixed = mix(self._linked, alone, *(_credible(x, alone, furthest) for x in linked))
         mixed = _near(mixed, alone, reach * connected)
         if heard is not None:
             rows = np.concatenate([fitted.rows, heard * now["deviation"][..., None]], axis=2)
@@ -181,6 +181,11 @@ class Horizon:
         for name, part in parts.items():
             arrays |= prefixed(name, part.snapshot())
         return arrays
+
+
+def _credible(forecast: Floats, trusted: Floats, reach: Floats) -> Floats:
+    """Past the reach it falls back to the trusted one, so that a wrecked model changes nothing."""
+    return _near(forecast, trusted, np.clip(2.0 * reach - abs(forecast - trusted), 0.0, reach))
 
 
 def _near(forecast: Floats, trusted: Floats, reach: Floats) -> Floats:
