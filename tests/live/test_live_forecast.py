@@ -277,6 +277,22 @@ def test_a_correction_does_not_refute_a_row_that_is_held_after_a_gap(sites):
     assert (counts["learned"], counts["corrections"], counts["skipped"]) == (13, 1, {})
 
 
+def test_rows_that_come_before_their_gap_is_filled_wait_for_it(sites):
+    deploy_alone(sites)
+    first, filling = ([row("A", t) for t in times] for times in ([*range(40), 70], range(40, 70)))
+    with sn.Agent(sites.path("A")) as agent:
+        for each in [*first, filling[0]]:
+            agent.learn(each)
+        assert agent.status()["rows"]["held"] == 1
+        with pytest.raises(sn.InputError, match="before round 1"):
+            agent._site.view().check(first[0] | {"time": "2027-02-28T23:00"})
+    with sn.Agent(sites.path("A")) as agent:
+        for each in filling[1:]:
+            agent.learn(each)
+        sites.wait(lambda: agent.status()["rows"]["learned"] == 71)
+    assert agent.forecast()[0]["time"] == f"{HOURS[71]}:00"
+
+
 def test_only_so_many_rows_are_kept_for_corrections(sites, monkeypatch):
     monkeypatch.setattr(past, "MOST_ROWS", 8)
     deploy_alone(sites, "--every 4h")

@@ -5,6 +5,7 @@ lines. `Arrivals` leaves those out, and holds back a row whose time may be misty
 """
 
 import dataclasses
+import math
 import time
 import zlib
 from collections import Counter, deque
@@ -89,6 +90,7 @@ class Arrivals:
         self.repeats = Overlap(stored.get("repeats", {}), by_values)
         self.ready = deque(map(Record.from_json, stored.get("ready", ())))
         self.held = list(map(Record.from_json, stored.get("held", ())))
+        self.early = list(map(Record.from_json, stored.get("early", ())))  # in time order
         self.dry = False  # whether the source had no more when it was last asked
         self._config, self._pace, self._set_aside = config, pace, 0
         self._posts_turn: bool = stored.get("posts_turn", False)
@@ -110,6 +112,8 @@ class Arrivals:
                 self.dry = True
                 while self.held and self._is_in_sample(self.held[0]):
                     self._accept(self.held.pop(0), round_, confirmed=False)
+                due = max(round_, self._pace.own.round + 1)
+                self._release_early(math.inf if self.source.ended else due)
                 return self.ready[0] if self.ready else None
         return None
 
@@ -148,8 +152,7 @@ class Arrivals:
         if record.is_blank or (self.held and record.round <= self._pace.own.round):
             self._make_ready(record)
             return
-        while self.held and (self.held[-1].round or 0) > record.round + self._pace.leap:
-            self._skip(self.held.pop(), round_, "The rows after it went back.")
+        self._went_back(record.round, round_)
         if not self.held and self._is_plausible(record, round_):
             self._accept(record, round_, confirmed=False)
             return
@@ -163,6 +166,26 @@ class Arrivals:
             if len(self.held) == 1 and is_milestone(self._set_aside + 1):
                 log.info("Holding %s: its time %r is far ahead.", record.place, record.time)
             self.on_hold(record)
+
+    def _went_back(self, to: int, round_: int) -> None:
+        """The rows held far past that round are mistyped, or came before their gap was filled.
+
+        A forecast loses nothing by the second view, since a later row corrects a wrong one. And
+        rows with no line, as posted ones, may have overtaken others on their way.
+        """
+        place = len(self.early)
+        while self.held and (lead := (self.held[-1].round or 0) - to) > self._pace.leap:
+            record = self.held.pop()
+            if lead <= self._config.late_within and (self._config.forecast or not record.line):
+                self.early.insert(place, record)
+            else:
+                self._skip(record, round_, "The rows after it went back.")
+        self.early.sort(key=lambda record: record.round or 0)
+
+    def _release_early(self, up_to: float) -> None:
+        while self.early and (at := self.early[0].round or 0) <= up_to:
+            self._pace.reach(at, None)
+            self._make_ready(self.early.pop(0))
 
     def _is_in_sample(self, record: Record) -> bool:
         """Such a time is no surprise, so it is held only while there are rows to contradict it."""
@@ -184,6 +207,7 @@ class Arrivals:
             self._gaps = [*self._gaps[-7:], at - before]
             text = "The time %r comes after %d rounds with no row here. Later rows confirm it."
             log.warning(text, record.time, at - before - 1)
+        self._release_early(at)
         self._pace.reach(at, before if confirmed else None)
         self._make_ready(record)
 
@@ -207,6 +231,7 @@ class Arrivals:
         return {
             "ready": kept(self.ready),
             "held": kept(self.held),
+            "early": kept(self.early),
             "repeats": self.repeats.position(),
             "gaps": self._gaps,
             "posts_turn": self._posts_turn,

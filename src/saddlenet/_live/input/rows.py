@@ -34,6 +34,7 @@ from saddlenet._live.input.posted import Inbox
 from saddlenet._live.log import is_milestone, log
 
 CLOSED = "closed time"
+BEFORE_START = "is before round 1. If it is right, deploy with an earlier --first-time"
 _IN_THE_CONFIG = "in `missing` under [input], where `decimal` sets the decimal mark"
 Prediction = float | str | None  # a number, a class, or none where a feature is missing
 
@@ -191,7 +192,12 @@ class Interpreter:
                 f"Column {times!r} has {record.time!r}, but the rounds skip {self.clock.closed}."
             )
         if (record.round or 0) > last_round:
-            raise InputError(f"Column {times!r} has {record.time!r}, which is too far ahead.")
+            raise InputError(
+                f"Column {times!r} has {record.time!r}, which is too far ahead. If it is right, "
+                "deploy with a later --first-time."
+            )
+        if self._outline and (record.round or 0) < 1:
+            raise InputError(f"Column {times!r} has {record.time!r}, which {BEFORE_START}.")
         # A plan or a question may leave its target out, but not beside a column that may be it.
         used = [*self.needed, self.schema.target.name, *self._site_column.split(",")]
         names = {to_text(name).casefold() for name in cells}

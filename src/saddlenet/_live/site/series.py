@@ -20,7 +20,7 @@ from saddlenet._base.types import Floats
 from saddlenet._data.rules.cells import to_text
 from saddlenet._data.rules.schema import Column
 from saddlenet._live.config import Config
-from saddlenet._live.input.rows import Interpreter, Prediction, Record, is_missing
+from saddlenet._live.input.rows import BEFORE_START, Interpreter, Prediction, Record, is_missing
 from saddlenet._live.log import is_milestone, log
 from saddlenet._live.site.outputs import OutputFile, RowLog
 from saddlenet._live.site.past import Change, SiteReadings, StepReplay, Stretch
@@ -86,8 +86,9 @@ class SeriesStepper(Stepper[Forecasting]):
             return self._write_down(record, round_, Taken(None, Call.NONE))
         if not self._can_revise(step):
             if is_milestone(count := self.tally.skipped.get(TOO_LATE, 0) + 1):
-                text = "Skipped %s: its time %r is further back than late_within (%d so far)."
-                log.warning(text, record.place, record.time, count)
+                why = BEFORE_START if step < 1 else "is further back than late_within"
+                text = "Skipped %s: its time %r %s (%d so far)."
+                log.warning(text, record.place, record.time, why, count)
             record = dataclasses.replace(record, reason=TOO_LATE)
             return self._write_down(record, round_, Taken(None, Call.NONE))
         goes_back = step <= self._replay.last and step < round_

@@ -223,7 +223,7 @@ class Site:
         counts = "read", "learned", "late", "waiting", "corrections", "skipped"
         return {name: getattr(tally, name) for name in counts} | {
             "filled": self._reader.encoder.filled if self._reader else {},
-            "held": len(arrivals.held),
+            "held": len(arrivals.held) + len(arrivals.early),
             "repeated": tally.repeated + arrivals.repeats.count + self.inbox.repeated,
             "late_in_a_row": self.rounds.late_in_a_row,
             "last_time": None if last is None else clock.rules.spell(np.array([last]))[0],
