@@ -244,6 +244,15 @@ def test_the_tuning_figure_has_a_panel_for_each_schedule():
         assert list(lines[0].get_ydata()) == [scores[0.01], scores[0.1]]
 
 
+def test_a_step_tuned_under_a_fixed_schedule_is_shown_under_that_schedule():
+    algorithms = {"free": "daol", "fixed": "daol:schedule=sqrt"}
+    found = sn.compare(mixed, "cycle", algorithms, trials=1, tune=[0.01, 0.1])
+    panels = figures.tuning_figure(found, "step").axes
+    drawn = {axes.get_title(): axes.get_legend_handles_labels()[1] for axes in panels}
+    assert drawn == {"step = c": ["free"], "step = c/√t": ["fixed"]}
+    assert "0.1/√t" in str(found)
+
+
 @pytest.mark.parametrize(
     ("mean", "margin", "text"),
     [

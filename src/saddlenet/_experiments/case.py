@@ -22,6 +22,7 @@ from saddlenet._experiments.trials import (
     Trial,
     draws,
 )
+from saddlenet._losses import gives_classes
 from saddlenet._networks import Network
 from saddlenet._privacy import as_budget, notes_on
 from saddlenet._session.problem import pose
@@ -89,9 +90,9 @@ class Case:
         problem = self.problem
         has = {
             "dynamic": problem.path is not None or problem.stream.optimum(0, 1) is not None,
-            "error": problem.program.loss.classifies,
+            "error": gives_classes(problem.program.loss),
             "test-loss": problem.test is not None,
-            "test-accuracy": problem.test is not None and problem.program.loss.classifies,
+            "test-accuracy": problem.test is not None and gives_classes(problem.program.loss),
         } | dict.fromkeys(("violation", "clipped-violation"), problem.constraints is not None)
         for criterion in criteria:
             if not has.get(criterion.name, True):
@@ -200,7 +201,9 @@ class Case:
             criterion = CRITERIA["own-loss" if criterion.name == "uncoordinated" else "loss"]
             self.notes.append(f"Tuning had no comparator, so it used {criterion.title}.")
         scores = (tuning.score(each, criterion) for each in trials)
-        return tuning.Search(tuple(zip(choices, scores, strict=True)))
+        fixed = algorithms[0]._fixed.get("schedule")
+        decays = None if fixed == "constant" else fixed
+        return tuning.Search(tuple(zip(choices, scores, strict=True)), decays)
 
     def _run(
         self,

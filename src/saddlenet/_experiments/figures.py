@@ -204,8 +204,8 @@ def is_drawn(comparison: Standings, name: str) -> bool:
 def tuning_figure(comparison: Standings, name: str) -> Figure:
     """A search over steps has a panel for each schedule, since c and c/√t are not alike."""
     searches = (row.search for row in comparison.rows if row.search and name == "step")
-    choices = (choice for search in searches for choice, _ in search.tried if "step" in choice)
-    schedules = list(dict.fromkeys(choice.get("schedule") for choice in choices)) or [None]
+    used = (c.get("schedule", s.schedule) for s in searches for c, _ in s.tried if "step" in c)
+    schedules = list(dict.fromkeys(used)) or [None]
     panels = list(product(comparison._by_setting, schedules))
     titles = [
         rows[0].setting | ({"step": under_schedule("c", schedule)} if name == "step" else {})
@@ -214,7 +214,7 @@ def tuning_figure(comparison: Standings, name: str) -> Figure:
     figure, every = _grid(titles, sharey=len(comparison._by_setting) == 1)
     for panel, axes in every.items():
         rows, schedule = panels[panel]
-        tried = _searches(axes, rows, name, {"schedule": schedule} if name == "step" else {})
+        tried = _searches(axes, rows, name, schedule)
         if tried and min(tried) > 0:
             style.log_scale(axes, "x", (min(tried) / 1.5, max(tried) * 1.5))
         elif sizes := [abs(value) for value in tried if value]:
@@ -231,15 +231,16 @@ def tuning_figure(comparison: Standings, name: str) -> Figure:
     return figure
 
 
-def _searches(
-    axes: Axes, rows: Sequence[Entry], name: str, others: dict[str, object]
-) -> list[float]:
+def _searches(axes: Axes, rows: Sequence[Entry], name: str, schedule: str | None) -> list[float]:
     """Each row's search along one parameter, and the values tried. Equal curves stay visible."""
     tried: list[float] = []
     for index, row in enumerate(rows):
-        scores = row.search.along(name, **others) if row.search else {}
+        if not row.search or (name == "step" and row.search.schedule not in (None, schedule)):
+            continue
+        others = {"schedule": schedule} if name == "step" and not row.search.schedule else {}
+        scores = row.search.along(name, **others)
         x, look = sorted(filter(is_number, scores)), _marked(index)
-        if not (row.search and x):
+        if not x:
             continue
         hollow = {"markerfacecolor": "white", "markevery": (index % len(x), len(rows))}
         style.line(axes, x, [scores[value] for value in x], label=_label(row), **look, **hollow)

@@ -226,10 +226,9 @@ def _cell(criterion: Criterion, mean: float, margin: float) -> str:
 
 
 def tuned_step(row: Entry) -> str:
-    chosen = row.search.chosen if row.search else {}
-    if "step" not in chosen:
+    if not row.search or "step" not in (chosen := row.search.chosen):
         return "default" if row.search and len(row.search.along("step")) > 1 else ""
-    return under_schedule(f"{chosen['step']:g}", chosen.get("schedule"))
+    return under_schedule(f"{chosen['step']:g}", chosen.get("schedule", row.search.schedule))
 
 
 def under_schedule(step: str, schedule: str | None) -> str:

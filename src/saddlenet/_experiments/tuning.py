@@ -36,6 +36,7 @@ class Search:
     """Each choice with its mean measure on the tuning trials: infinite if any diverged."""
 
     tried: tuple[tuple[Choice, float], ...]
+    schedule: str | None = None  # that of every step, where the user has fixed one that decays
 
     @property
     def chosen(self) -> Choice:

@@ -16,11 +16,18 @@ __all__ = [
     "Softmax",
     "Squared",
     "as_loss",
+    "gives_classes",
 ]
 
 LOSSES: dict[str, type[Objective]] = {
     kind.name: kind for kind in (Squared, Logistic, Softmax, Hinge, Huber)
 }
+
+
+def gives_classes(loss: Objective) -> bool:
+    """Whether it has an accuracy. An objective that classifies may still lack `predict`."""
+    predicts = isinstance(loss, Loss | Softmax) or type(loss).predict is not Objective.predict
+    return loss.classifies and predicts
 
 
 def as_loss(spec: str | Objective | type[Objective]) -> Objective:

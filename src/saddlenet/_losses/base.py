@@ -180,6 +180,14 @@ class Loss(Objective):
         return self.steepness
 
 
+def require_no_targets(loss: Objective) -> None:
+    if loss.classifies or type(loss).__module__.startswith("saddlenet."):
+        raise InputError(
+            f"The {loss.name} loss needs targets, and none are given. Give them, or give as the "
+            "loss an Objective that needs none."
+        )
+
+
 class PlainLoss:
     """A loss in plain Python that behaves as compiled code does.
 
