@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from commands import saddlenet, summary
 from numpy.testing import assert_allclose
+from own_losses import Quadratic, plain
 from scipy.sparse import csr_array
 
 import saddlenet as sn
@@ -37,6 +38,21 @@ def test_the_curves_score_the_models_held_after_each_round():
         bare = sn.run(STREAM, "cycle", DAOL, "logistic:l2=0.01", test=given, regret=False)
         assert_allclose(bare.test.loss_curve, test.loss_curve)
         assert np.array_equal(bare.models, result.models) and bare.test.comparator_loss is None
+
+
+def test_where_the_stream_has_no_targets_the_test_rows_need_none():
+    points, loss = sn.Stream.from_arrays(FEATURES[:5]), plain(Quadratic)
+    for test in (TEST[0], (TEST[0], None)):
+        result = sn.run(points, "cycle", DAOL, loss, test=test, regret=False)
+        apart = result.models[:, None] - TEST[0]
+        assert result.test.loss == pytest.approx(0.5 * np.mean(np.sum(apart**2, axis=-1)))
+
+
+def test_an_objective_that_makes_no_predictions_has_no_accuracy():
+    stream, loss = sn.Stream.from_arrays(FEATURES[:5], SIGNS[:5]), plain(Quadratic, classifies=True)
+    assert sn.run(stream, "cycle", DAOL, loss, regret=False).accuracy is None
+    with pytest.raises(sn.InputError, match="classifies and predicts"):
+        sn.compare(stream, "cycle", [DAOL], loss, measure="error")
 
 
 def test_many_classes_and_a_liar():
@@ -106,6 +122,7 @@ def test_a_tables_test_rows_are_in_the_files_units_and_outlive_their_file(tmp_pa
     ("test", "message"),
     [
         (TEST[0], "pair of arrays"),
+        ((TEST[0], None), "needs targets"),
         ("held.csv", "the stream is no table"),
         ((TEST[0][:, :2], TEST[1]), "rows of 3 features"),
         ((TEST[0], TEST[1][1:]), "one target each"),

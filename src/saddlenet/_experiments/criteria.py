@@ -191,7 +191,7 @@ _ALL = (
         None,
         lambda trial: None if trial.accuracy is None else 1.0 - trial.accuracy,
         adds_up=False,
-        needs="a loss that classifies",
+        needs="a loss that classifies and predicts",
     ),
     Criterion(
         "test-loss",
@@ -210,7 +210,7 @@ _ALL = (
         "is the share of the test set that each site's last model puts in the right class",
         "accuracy_curve",
         adds_up=False,
-        needs=f"{_TEST_SET}, and a loss that classifies",
+        needs=f"{_TEST_SET}, and a loss that classifies and predicts",
         sign=-1,
         stand_in="error",
     ),

@@ -17,7 +17,8 @@ from saddlenet._base.storage import Arrays
 from saddlenet._base.types import Floats, Ints
 from saddlenet._engine.engine import Engine
 from saddlenet._engine.team import Team
-from saddlenet._losses import Loss, Objective, Softmax
+from saddlenet._losses import Loss, Objective, Softmax, gives_classes
+from saddlenet._losses.base import require_no_targets
 from saddlenet._measures.comparator import Comparator
 from saddlenet._measures.comparator.rows import summed_losses
 from saddlenet._streams.arrays import as_floats
@@ -49,7 +50,6 @@ def as_test(test: Any, stream: Stream, loss: Objective) -> Chunk | None:
     """From (features, targets), or for a table from files or a frame with its columns."""
     if test is None or isinstance(test, Chunk):
         return test
-    named = isinstance(test, str | os.PathLike)
     pair = isinstance(test, tuple | list) and not any(
         isinstance(x, str | os.PathLike) for x in test
     )
@@ -59,11 +59,14 @@ def as_test(test: Any, stream: Stream, loss: Objective) -> Chunk | None:
         options = stream.description.options
         source = _one_frame(test, options.target) if pair else test
         return _chunk(*encode_table(schema, options, source))
-    if named or not pair or len(test) != 2:
+    if isinstance(test, np.ndarray) and not stream.has_targets:
+        return _from_arrays(test, None, stream.dimension, loss)
+    if not pair or len(test) != 2:
         raise InputError(
-            "test must be a pair of arrays, (features, targets), since the stream is no table. "
-            "If the loss needs no targets, give (features, None)."
+            "test must be a pair of arrays, (features, targets), since the stream is no table."
         )
+    if test[1] is None:
+        require_no_targets(loss)
     return _from_arrays(test[0], test[1], stream.dimension, loss)
 
 
@@ -115,11 +118,6 @@ def _from_arrays(features: Any, targets: Any, columns: int, loss: Objective) -> 
     return _chunk(h, y)
 
 
-def _classifies(loss: Objective) -> bool:
-    predicts = isinstance(loss, Loss | Softmax) or type(loss).predict is not Objective.predict
-    return loss.classifies and predicts
-
-
 def _classes_at(loss: Objective, x: Floats, features: Any) -> Floats:
     if isinstance(loss, Softmax):
         return loss.predicted(loss.scores(x, features))
@@ -161,7 +159,7 @@ class HeldOutMeter:
     def _scores(self, models: Floats) -> Floats:
         h, y = self._rows.features, self._rows.targets
         loss, right = self._loss, np.full(len(models), np.nan)
-        for place, x in enumerate(models if _classifies(loss) else ()):
+        for place, x in enumerate(models if gives_classes(loss) else ()):
             right[place] = np.mean(_classes_at(loss, x, h) == y)
         return np.column_stack([self._unit * summed_losses(loss, models, h, y) / len(y), right])
 
@@ -172,7 +170,7 @@ class HeldOutMeter:
         earlier = [point for point in self._points if point[0] < rounds]
         at, sent, losses, right = np.array([*earlier, [rounds, bytes_sent, loss, accuracy]]).T
         fixed = self._scores(best.x[None])[0].tolist() if best and best.found else (None, None)
-        classifies = _classifies(self._loss)
+        classifies = gives_classes(self._loss)
         return HeldOut(
             rows=len(self._rows.targets),
             loss=loss,

@@ -14,8 +14,9 @@ from saddlenet._engine.faults import Faults, as_faults
 from saddlenet._engine.program import build_program, model_length
 from saddlenet._engine.simulation import simulate
 from saddlenet._losses import Objective, Softmax, as_loss
+from saddlenet._losses.base import require_no_targets
 from saddlenet._session.models import apply
-from saddlenet._session.problem import default_for, require_no_targets
+from saddlenet._session.problem import default_for
 from saddlenet._streams.arrays import as_floats, count_classes, require_signs, scaled_chunk
 from saddlenet._streams.chunk import Chunk
 from saddlenet._tasks.engines import Engines

@@ -17,6 +17,7 @@ from saddlenet._engine.faults import Faults, as_faults
 from saddlenet._engine.intake import Intake
 from saddlenet._engine.program import Program, build_program, model_length
 from saddlenet._losses import Objective, Softmax, as_loss
+from saddlenet._losses.base import require_no_targets
 from saddlenet._measures.held_out import as_test
 from saddlenet._measures.regret import MINIMISERS, Path, names_minimisers
 from saddlenet._networks import Network
@@ -148,14 +149,6 @@ def matched(stream: Stream, loss: Objective) -> tuple[Stream, Objective]:
     if loss.classifies:
         stream.require_classes(loss)
     return stream, loss
-
-
-def require_no_targets(loss: Objective) -> None:
-    if loss.classifies or type(loss).__module__.startswith("saddlenet."):
-        raise InputError(
-            f"The {loss.name} loss needs targets, and none are given. Give them, or give as the "
-            "loss an Objective that needs none."
-        )
 
 
 def default_for(algorithm: str | Algorithm | None, constraints: Any) -> str | Algorithm | None:

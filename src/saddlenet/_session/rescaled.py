@@ -47,8 +47,8 @@ def as_baseline(problem: Problem) -> Problem:
     if problem.privacy or not (schema and schema.public):
         return problem
     loss, given = program.loss, (problem.start, problem.path, problem.constraints)
-    in_units = loss.l2 or type(program.domain) is not Reals or any(x is not None for x in given)
-    if in_units or any(column.scale != 1 for column in schema.features):
+    in_units = type(program.domain) is not Reals or any(x is not None for x in given)
+    if in_units or loss.l2 or loss.l1 or any(column.scale != 1 for column in schema.features):
         return problem
     numbers = [each.categories is None for each in schema.features for _ in each.encoded]
     stream = Rescaled(problem.stream, numbers, not loss.classifies)

@@ -10,6 +10,7 @@ from saddlenet._base.storage import Arrays, prefixed, under
 from saddlenet._base.types import Floats
 from saddlenet._engine.simulation import first_plays, require_divisible
 from saddlenet._engine.team import Team
+from saddlenet._losses import gives_classes
 from saddlenet._measures.comparator import Comparator
 from saddlenet._measures.held_out import HeldOutMeter
 from saddlenet._measures.honest import MeasuredAgents
@@ -102,7 +103,7 @@ class Session(Simulation[Batch]):
             self.scorer.add(scored, measured.of(self.team.gather(plays, axis=1)))
         if self.scorer and self._personal:
             self._personal_losses.add(chunk, predictions)
-        if self.problem.program.loss.classifies:
+        if gives_classes(self.problem.program.loss):
             unscored = min(max(self.problem.stream.warmup - chunk.first, 0), chunk.rounds)
             guesses = self.problem.program.loss.predicted(predictions[measured.rows_in(chunk)])
             right = guesses == scored.targets
