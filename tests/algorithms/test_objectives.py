@@ -15,6 +15,11 @@ import saddlenet as sn
 from saddlenet._algorithms import ALGORITHMS, adaptive_saddle_point
 
 LEAST_SQUARES = ("gossiped-least-squares", "central-rls")
+ENTRY = plain(  # with rows of the identity, a sample is one entry of x
+    sn.Objective,
+    value=lambda self, x, h, y: (h @ x - y) ** 2,
+    gradient=lambda self, x, h, y: 2.0 * (h @ x - y) * h,
+)
 
 
 class Points:
@@ -133,17 +138,21 @@ def test_the_default_in_plain_python_with_a_stated_or_a_diagonal_curvature(
 def test_the_default_completes_a_matrix_whose_entries_come_one_at_a_time(domain):
     entries = np.random.default_rng(0).integers(16, size=(40, 3))
     rows, values = np.eye(16)[entries], np.outer([1, 2, -1, 1], [1, -1, 2, 1]).ravel()[entries]
-    loss = plain(
-        sn.Objective,
-        value=lambda self, x, h, y: (h @ x - y) ** 2,
-        gradient=lambda self, x, h, y: 2.0 * (h @ x - y) * h,
-    )
-    models = last_models(sn.Stream.from_arrays(rows, values), None, loss, domain)
+    models = last_models(sn.Stream.from_arrays(rows, values), None, ENTRY, domain)
     best = np.zeros(16)
     for _ in range(100):
         best = domain.project(best - 0.05 * np.tensordot(rows @ best - values, rows))
     least, *totals = (np.sum((rows @ x - values) ** 2) for x in (best, *models))
     assert max(totals) < 1.03 * least  # after only 40 rounds
+
+
+def test_a_wide_objective_fits_entries_that_it_has_met_only_a_few_times(monkeypatch):
+    monkeypatch.setattr(adaptive_saddle_point, "MAX_FULL_DIMENSION", 2)
+    rng = np.random.default_rng(0)
+    rows = np.eye(16)[rng.integers(16, size=(40, 3))]
+    values = rows @ rng.normal(size=16) + 0.3 * rng.normal(size=(40, 3))
+    models = last_models(sn.Stream.from_arrays(rows, values), None, ENTRY)
+    assert excess(lambda x: np.sum((rows @ x - values) ** 2), models) < 0.01
 
 
 def test_a_model_longer_than_a_row_in_a_run_and_in_a_learner():

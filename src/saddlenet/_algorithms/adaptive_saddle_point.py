@@ -11,7 +11,14 @@ from saddlenet._algorithms.base import (
     Constants,
     Seat,
 )
-from saddlenet._algorithms.curvature import TINY, absorb, expansion_constants, fade, fading_power
+from saddlenet._algorithms.curvature import (
+    TINY,
+    absorb,
+    expansion_constants,
+    fade,
+    fading_power,
+    inexactness,
+)
 from saddlenet._algorithms.gossip import OPENING, answer, gossip, speaks
 from saddlenet._algorithms.regularisers import (
     caution_for,
@@ -308,6 +315,6 @@ def _toward_neighbours(me: Seat, model: Floats, mass: float) -> Floats:
 def _averaged(me: Seat, play: Floats, window: float) -> Floats:
     """A diagonal's steps fall only as 1/√t, and a mean of recent plays takes their noise out."""
     me.mean_play = me.mean_play + (play - me.mean_play) / window
-    inexact = (fading_power(me) - 1.0) / 3.0 if me.general else 1.0
+    inexact = inexactness(me) if me.general else 1.0
     averaged: Floats = play + inexact * (me.mean_play - play)
     return averaged

@@ -94,6 +94,10 @@ def fading_power(me: Seat) -> float:
     return float(1.0 + min(3.0, 10.0 * me.missed / (me.foreseen + TINY)))
 
 
+def inexactness(me: Seat) -> float:
+    return (fading_power(me) - 1.0) / 3.0  # from 0 to 1
+
+
 def absorb(me: Seat, h: Floats, y: float, share: float) -> None:
     """Add `share` of a sample to the agent's own quadratic, and to what it gossips."""
     me.rate += share

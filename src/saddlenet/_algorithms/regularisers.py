@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from saddlenet._algorithms.base import Constants, Seat
-from saddlenet._algorithms.curvature import TINY
+from saddlenet._algorithms.curvature import TINY, inexactness
 from saddlenet._algorithms.setting import Setting
 from saddlenet._base.types import Floats
 from saddlenet._base.vectors import soft_threshold
@@ -20,6 +20,7 @@ EVIDENCE = 2.0  # standard errors: the hardest that the ridge pulls on a column
 TAIL = 8.0  # the pull on a coefficient c is also at most this many times noise/c
 LARGE_COLUMN = 0.03  # a column that has always been large has this share of its size as its unit
 CAUTION_PEAK = 6.0  # the round in which a slow network's first fits are held back the most
+LIGHTER = 9.0  # so the ridge of a wide objective with a diagonal Hessian weighs a tenth of a row
 ROUNDING = 1e-12  # of a column's curvature: a smaller ridge would be lost in rounding
 
 
@@ -31,6 +32,9 @@ def ridge(me: Seat, sizes: Floats, reach: Floats, elapsed: float, window: float)
     so a column that is tiny and does matter gets one.
     """
     rows, noise = window * me.agents, me.noise / me.mass + TINY
+    if me.general and not me.full:
+        # Entries that are learned exactly, each by itself, cannot fit one another's noise.
+        rows *= 1.0 + LIGHTER * (1.0 - inexactness(me))
     looks = elapsed
     if elapsed < 3.0:
         for link in me.links:
