@@ -324,6 +324,21 @@ def test_a_sparse_log_of_months_has_monthly_steps():
     assert read(panel(months), absent="zero").clock.every == "1mo"
 
 
+def test_another_sites_file_does_not_replace_a_folders_only_series(tmp_path):
+    for name, y in {"north": 5, "south": 400}.items():
+        panel(DAYS, "a").assign(y=y).to_csv(tmp_path / f"{name}.csv")
+    store, options = ReadingStore(), TableOptions(target="y", time="t")
+    take_in(store, tmp_path / "north.csv", options)
+    with pytest.raises(InputError, match=r"south.csv would replace 112.*--site-from-file"):
+        take_in(store, tmp_path / "south.csv", options)
+
+
+def test_the_column_that_tells_rows_apart_is_none_of_their_times():
+    rows = pd.DataFrame(np.arange(12).reshape(2, 6), columns=[f"d_{k}" for k in range(6)])
+    with pytest.raises(InputError, match=r"--site s,unit\."):
+        read(rows.assign(s="a", unit=["kg", "t"]), across=True, time=None, target=None)
+
+
 def test_two_tills_that_grow_count_each_sale_once(tmp_path):
     store, options = ReadingStore(), TableOptions(target="y", site="s", time="t", aggregate="sum")
     tills = {tmp_path / "1.csv": (1, 2), tmp_path / "2.csv": (10, 20, 30)}

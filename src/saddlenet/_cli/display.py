@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from saddlenet._report.wording import aligned
+
 PATIENCE = 0.7  # seconds before a bar appears
 LOG_EVERY = 30.0  # seconds between lines, where there is no terminal
 
@@ -63,16 +65,7 @@ def number(value: float | None) -> str:
 
 def columns(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
     """Lines of a table, whose first `left` columns are text and the rest numbers."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [
-        "  "
-        + "  ".join(
-            cell.ljust(width) if place < left else cell.rjust(width)
-            for place, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in cells
-    ]
+    return [f"  {line}" for line in aligned([[*map(printable, row)] for row in rows], left)]
 
 
 def printable(text: str) -> str:

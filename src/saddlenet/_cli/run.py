@@ -85,7 +85,7 @@ def present(driver: "Driver", carry_out: Callable[[], "Finished | None"], as_jso
         raise RunError(result.notes[0])
 
 
-@with_table_flags("For a forecast, from now on", "every", "aggregate", "absent")
+@with_table_flags("For a forecast, from now on", "every", "aggregate", "absent", "site_from_file")
 def resume(
     table: dict[str, Any],
     folder: RunFolder,

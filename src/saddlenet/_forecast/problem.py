@@ -105,7 +105,7 @@ _PICKS = (
 )
 LINKS = ("network", "positions", "largest_part", "link_ends", "directed", "weights")
 # The table's options that may change later: those for the steps, and those for the new files only.
-_CHANGEABLE = ("every", "aggregate", "absent", "ignore", *SPELLING)
+_CHANGEABLE = ("every", "aggregate", "absent", "ignore", "site_from_file", *SPELLING)
 
 
 @dataclass(frozen=True)

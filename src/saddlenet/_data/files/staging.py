@@ -245,6 +245,7 @@ class Staging:
         # A key's values come again in every group, where a reading's are ever new.
         most, used = 2 * max(Counter(group_of.values()).values()), self.plan.needed
         keys = [k for k, name in enumerate(header) if name and find_column(name, used) is None]
+        keys = [k for k in keys if not (self.across and header[k] in self.across.times)]
         keys, chosen = [k for k in keys if distinct([k], within=False) <= most], list[int]()
         while keys and distinct(chosen) < len(cells):
             keys.remove(best := max(keys, key=lambda k: distinct([*chosen, k])))

@@ -65,6 +65,7 @@ def take_in(
     inputs, files = _changed(catalogue, as_sources(source), options)
     if not inputs:
         return
+    held, corrections = sum(block.rows for block in catalogue.blocks), catalogue.corrections
     with open_database() as database:
         staging = stage(database, inputs, options)
         _drop_lines_read(staging)
@@ -72,11 +73,25 @@ def take_in(
         staging.plan = dataclasses.replace(plan, numeric=frozenset(plan.values), text=frozenset())
         kinds.settle_kinds(staging)
         _add_rows(store, Pager(staging, place_rows(staging, read_times(staging), None)))
+    if held and len(catalogue.sites) == 1 and not (options.site or options.wide or options.across):
+        added = sum(block.rows for block in catalogue.blocks) - held
+        _require_one_series(inputs, catalogue.corrections - corrections, held, added)
     for given, file in zip(staging.inputs, files, strict=True):
         if file:  # one that grew while it was read is read whole again
             whole = Path(file.path).stat().st_size == file.size
             others = [each for each in catalogue.files if each.path != file.path]
             catalogue.files = [*others, dataclasses.replace(file, lines=given.ends[-1] * whole)]
+
+
+def _require_one_series(inputs: list[TableInput], replaced: int, held: int, added: int) -> None:
+    """A new file goes on with a folder's only series, but must not put another in its place."""
+    others = [path for each in inputs if (path := each.source.path) and path.stem != each.site]
+    if others and replaced >= max(5, min(held / 2, added if len(inputs) > 1 else held)):
+        path, site = others[0], inputs[0].site
+        raise InputError(
+            f"{path.name} would replace {replaced:,} readings of the only site, {site!r}. If it "
+            f"is another site's, give --site-from-file. If not, name it {site}{path.suffix}."
+        )
 
 
 def _changed(
@@ -291,14 +306,17 @@ class Repeats:
         )
         many = (repeats >= 5) & (repeats > _MANY_REPEATS * rows)
         most = count >= max(2, 0.4 * self._rows[0].sum())
-        columns = staging.telling_columns() if most or many.any() else []
-        if not (many.any() or (most and (new or columns))):
-            warn(f"{found} The later row is a correction, unless you give --aggregate sum or mean.")
-            return
         remedy = "If a column tells the series apart, add it to --site."
-        if columns:
+        if columns := staging.telling_columns():
             flag = ",".join([*staging.options.site, *columns])
-            remedy = f"They differ in {listed(map(repr, columns))}, so give --site {flag}."
+            way = "give each series its own column" if staging.wide else f"give --site {flag}"
+            remedy = f"They differ in {listed(map(repr, columns))}, so {way}."
+        if not (many.any() or (most and (new or columns))):
+            warn(
+                f"{found} The later row is a correction, unless you give --aggregate sum or mean."
+                + f" Are they several series? {remedy}" * bool(columns)
+            )
+            return
         raise InputError(
             f"{found} {remedy} If they make one reading, give --aggregate mean, sum or last."
         )

@@ -150,6 +150,7 @@ class Across:
         self._options, self.site = options, options.site
         self.rows: list[Ints] = []  # for each input, those that were written out
         self.widths: list[int] = []  # and the number of its times
+        self.times: set[str] = set()  # their headers
 
     def split_off(self, copy: Path, layout: TableLayout, table: Path, where: str) -> TableLayout:
         """Write the long form of `copy` to `table`."""
@@ -173,6 +174,7 @@ class Across:
         self.site = self.site or self._naming([header[k] for k in labels], names, where)
         self.rows.append(np.array(rows, np.int64))
         self.widths.append(len(times))
+        self.times.update(header[k] for k in times)
         return TableLayout(",", [*own, *(header[k] for k in labels)], 0, layout.rules)
 
     def _own_names(self) -> list[str]:
