@@ -19,7 +19,7 @@ from saddlenet._experiments.trials import Trial
 from saddlenet._losses import Objective
 from saddlenet._session.problem import matched
 from saddlenet._streams.adversaries import AdversaryStream
-from saddlenet._streams.base import Description, Stream
+from saddlenet._streams.base import Stream, StreamView
 from saddlenet._streams.chunk import Chunk
 
 TUNING_TRIALS = 3
@@ -169,19 +169,14 @@ def tuning_rounds(stream: Stream) -> int:
     return cut
 
 
-class Window(Stream):
+class Window(StreamView):
     """Some rounds of a stream, as a stream with the given loss."""
 
     def __init__(self, whole: Stream, start: int, stop: int, loss: Objective) -> None:
-        for name in Stream.__annotations__:
-            setattr(self, name, getattr(whole, name))
+        super().__init__(whole)
         self._whole, self._start = matched(whole, loss)[0], start
         self.rounds, self.warmup = stop - start, max(0, whole.warmup - start)
         self.lipschitz, self.loss = whole.lipschitz if loss == whole.loss else None, loss
-
-    @property
-    def description(self) -> Description:
-        return self._whole.description
 
     def numbered(self) -> tuple[Stream, int]:
         """The whole's classes, since these rounds may lack some."""

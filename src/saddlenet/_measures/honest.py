@@ -8,7 +8,7 @@ from saddlenet._base.errors import InputError
 from saddlenet._base.types import Floats, Ints
 from saddlenet._engine.team import Team
 from saddlenet._measures.regret import Measures, SiteLosses
-from saddlenet._streams.base import Stream
+from saddlenet._streams.base import Stream, StreamView
 from saddlenet._streams.chunk import Chunk
 
 
@@ -71,13 +71,13 @@ class MeasuredAgents:
         )
 
 
-class _HonestStream(Stream):
+class _HonestStream(StreamView):
     """The honest agents' samples, with those agents numbered from 0."""
 
     def __init__(self, whole: Stream, honest: Ints, block: range) -> None:
-        vars(self).update({name: getattr(whole, name) for name in Stream.__annotations__})
+        super().__init__(whole)
         self._block = block  # a rank can read its own agents' samples, and no others
-        self._whole, self._honest, self.agents = whole, honest, len(honest)
+        self._honest, self.agents = honest, len(honest)
 
     def read(self, start: int, stop: int, agents: range | None = None) -> Chunk:
         chosen = self._honest if agents is None else self._honest[agents.start : agents.stop]

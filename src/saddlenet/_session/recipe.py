@@ -25,9 +25,7 @@ from saddlenet._privacy.mechanism import Mechanism
 from saddlenet._session.problem import Problem, on_network, pose
 from saddlenet._streams.base import Stream
 from saddlenet._streams.chunk import Chunk
-from saddlenet._streams.scenarios import as_scenario
-
-DEFAULT_ROUNDS = 1000
+from saddlenet._streams.scenarios import DEFAULT_ROUNDS, as_scenario
 
 
 @dataclass(frozen=True)

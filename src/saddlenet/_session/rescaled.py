@@ -11,27 +11,21 @@ import numpy as np
 from saddlenet._data.files.loading import DEFAULT_ROUNDS
 from saddlenet._domains.standard import Reals
 from saddlenet._session.problem import Problem, pose
-from saddlenet._streams.base import Description, Stream
+from saddlenet._streams.base import Stream, StreamView
 from saddlenet._streams.chunk import Chunk
 
 
-class Rescaled(Stream):
+class Rescaled(StreamView):
     """The `numbers` among a stream's features are standardised, and its target may be centred."""
 
     def __init__(self, whole: Stream, numbers: list[bool], centres_target: bool) -> None:
-        for name in Stream.__annotations__:
-            setattr(self, name, getattr(whole, name))
-        self._whole = whole
+        super().__init__(whole)
         self._means, self._scales = np.zeros(whole.dimension), np.ones(whole.dimension)
         first = whole.read(0, max(whole.warmup, min(DEFAULT_ROUNDS, whole.rounds // 10), 1))
         self._level = float(first.targets.mean()) if centres_target and len(first.targets) else 0.0
         for k in np.flatnonzero(numbers) if len(first.targets) else ():
             column = first.features[:, k]
             self._means[k], self._scales[k] = column.mean(), column.std() if np.ptp(column) else 1.0
-
-    @property
-    def description(self) -> Description:
-        return self._whole.description
 
     def scaled(self, chunk: Chunk) -> Chunk:
         features = (chunk.features - self._means) / self._scales

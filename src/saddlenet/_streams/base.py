@@ -152,17 +152,16 @@ class Stream(ABC):
 
     def require_classes(self, loss: Objective) -> None:
         if not (self.loss and self.loss.classifies):
-            tabular = self.description.tabular
-            remedy = "Read the table with classify=True" if tabular else "Use squared or huber loss"
-            raise InputError(
-                f"The {loss.name} loss needs classes, but the targets are numbers. {remedy}."
-            )
+            raise self._no_classes(loss.name)
 
     def numbered(self) -> tuple["Stream", int]:
         """The same rounds with the classes 0 to K − 1 as targets, and K."""
+        raise self._no_classes("softmax")
+
+    def _no_classes(self, loss: str) -> InputError:
         tabular = self.description.tabular
         remedy = "Read the table with classify=True" if tabular else "Use squared or huber loss"
-        raise InputError(f"The softmax loss needs classes, but the targets are numbers. {remedy}.")
+        return InputError(f"The {loss} loss needs classes, but the targets are numbers. {remedy}.")
 
     @staticmethod
     def from_arrays(
@@ -213,3 +212,15 @@ class Stream(ABC):
         from saddlenet._streams.scenarios import as_scenario
 
         return as_scenario(name).open(agents, rounds, seed)
+
+
+class StreamView(Stream):
+    """Another stream, but for what a subclass changes."""
+
+    def __init__(self, whole: Stream) -> None:
+        vars(self).update({name: getattr(whole, name) for name in Stream.__annotations__})
+        self._whole = whole
+
+    @property
+    def description(self) -> Description:
+        return self._whole.description
