@@ -245,7 +245,7 @@ def test_off_is_a_run_with_no_privacy(folder):
 
 def test_arrays_need_no_public_arrays():
     rng = np.random.default_rng(0)
-    features = rng.normal(size=(1100, 3, 10)) * 1e4
+    features = rng.normal(size=(2100, 3, 10)) * 1e4
     result = sn.run(sn.Stream.from_arrays(features, features.sum(axis=2)), privacy="on")
     assert result.models == pytest.approx(np.ones((3, 10)), abs=0.1)
 
