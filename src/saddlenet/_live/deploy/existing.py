@@ -19,16 +19,9 @@ from saddlenet._live.transport.terms import clock_terms
 from saddlenet._privacy import DEFAULT
 
 _INPUT_FLAGS = {"path": "input", "site_column": "site"}  # where a setting's flag has another name
-_OWN_SETTINGS: tuple[str, ...] = (
-    "secret_key",
-    "state",
-    "lockstep",
-    "deadline",
-    "personal",
-    "joins",
-)
-_OWN_SETTINGS += ("checkpoint_every", "report_every", "stale_after", "late_within", "largest_model")
-_OWN_SETTINGS += ("absurd_beyond",)
+_OWN_SETTINGS = {"secret_key", "state", "lockstep", "deadline", "personal", "joins", "late_within"}
+_OWN_SETTINGS |= {"checkpoint_every", "report_every", "stale_after"}
+_OWN_SETTINGS |= {"largest_model", "absurd_beyond"}
 
 
 class Existing:

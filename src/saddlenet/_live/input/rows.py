@@ -243,20 +243,16 @@ class Interpreter:
         observed = to_text(record.values[self.schema.target.name]) * math.isfinite(target)
         return Row(observed, features, target, record.reason or reason)
 
-    def round_of(self, cells: Mapping[str, object]) -> int | None:
-        """None for a row that has no time."""
-        times = self._times_in(cells)
-        return self._time(times)[1] if any(times) else None
-
-    def _times_in(self, cells: Mapping[str, object]) -> list[str]:
-        return [to_text(cell_of(cells, name, needed=False)) for name in self.clock.columns]
+    def time_of(self, cells: Mapping[str, object]) -> tuple[float, int | None]:
+        """A question's instant and round. It need have no time."""
+        times = [to_text(cell_of(cells, name, needed=False)) for name in self.clock.columns]
+        return self._time(times) if any(times) else (math.nan, None)
 
     def ask(self, cells: Mapping[str, object]) -> Floats | None:
         """The features for the row's own time, or with none for the next round. Changes nothing."""
-        times = self._times_in(cells)
-        timed = any(times) and any(feature.looks_back for feature in self.schema.features)
+        timed = any(feature.looks_back for feature in self.schema.features)
         values, invalid = self._values(cells, asking=True)
-        instant = self._time(times)[0] if timed else math.nan
+        instant = self.time_of(cells)[0] if timed else math.nan
         return None if invalid else self.encoder.encode(values, instant, remember=False)[0]
 
 

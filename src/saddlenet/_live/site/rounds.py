@@ -108,16 +108,14 @@ class Exchange:
         """`idle` says that this site's rows have ended, and are all learned."""
         counted = [n for n in self.neighbours.all if idle and not self._given_up(n)]
         if self.neighbours.pace.runaway and not self._config.lockstep:
-            counted = [n for n in counted if n.latest <= self._last_followed()]
+            followed = max(self.neighbours.pace.limit, self.engines.last_sent)
+            counted = [n for n in counted if n.latest <= followed]
         if self.neighbours.settle(idle, counted):
             return True
         if busy := [neighbour for neighbour in counted if not neighbour.calm]:
             self._require_met()
             self.complain("The rows have ended. Relaying until they also end at", busy)
         return False
-
-    def _last_followed(self) -> float:
-        return max(self.neighbours.pace.limit, self.engines.last_sent)
 
     def _require_met(self) -> None:
         """Lockstep waits out any pause, but not a neighbour that was never there."""

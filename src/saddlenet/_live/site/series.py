@@ -289,7 +289,7 @@ class SeriesStepper(Stepper[Forecasting]):
         def predict(cells: Mapping[str, object]) -> Prediction:
             if not lines:
                 return None
-            asked = self._reader.round_of(cells)
+            _, asked = self._reader.time_of(cells)
             for line in lines:
                 if asked in (None, origin + line["ahead"]):
                     return float(line["forecast"])
