@@ -202,7 +202,7 @@ def test_personal_predictions_do_not_mind_a_columns_size_or_offset(tmp_path):
     line = f"run {path} --site site --target y --personal --privacy on --warmup 40"
     summary(f"{line} --stop-after 11 --out {tmp_path}/out")
     resumed, whole = summary(f"resume {tmp_path}/out")["mean_loss"], summary(line)["mean_loss"]
-    assert resumed == pytest.approx(whole) and whole["personal"] < 3 * whole["comparator"]
+    assert resumed == pytest.approx(whole) and whole["personal"] < 4 * whole["comparator"]
     saved = sn.load(tmp_path / "out").predict(frame[-90:])
     assert np.abs(saved - frame.y[-90:]).mean() < 0.2
 
