@@ -134,11 +134,13 @@ def test_the_default_in_plain_python_with_a_stated_or_a_diagonal_curvature(
     assert excess(data.total, models) < 0.01
 
 
+@pytest.mark.parametrize("loss", [ENTRY, "squared"])
 @pytest.mark.parametrize("domain", [sn.NuclearBall(4.0), sn.Simplex(4.0)], ids=str)
-def test_the_default_completes_a_matrix_whose_entries_come_one_at_a_time(domain):
+def test_the_default_completes_a_matrix_whose_entries_come_one_at_a_time(domain, loss, monkeypatch):
+    monkeypatch.setattr(sn.Squared, "compiled", False)
     entries = np.random.default_rng(0).integers(16, size=(40, 3))
     rows, values = np.eye(16)[entries], np.outer([1, 2, -1, 1], [1, -1, 2, 1]).ravel()[entries]
-    models = last_models(sn.Stream.from_arrays(rows, values), None, ENTRY, domain)
+    models = last_models(sn.Stream.from_arrays(rows, values), None, loss, domain)
     best = np.zeros(16)
     for _ in range(100):
         best = domain.project(best - 0.05 * np.tensordot(rows @ best - values, rows))

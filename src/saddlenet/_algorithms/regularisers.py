@@ -43,7 +43,7 @@ def ridge(me: Seat, sizes: Floats, reach: Floats, elapsed: float, window: float)
     large = LARGE_COLUMN * me.mass if looks > 2.5 else 0.0
     unit = np.maximum(min(me.mass, me.peak), large * me.least)
     seen = sizes
-    if me.bounded and me.general:
+    if me.bounded:
         # X also moves entries that no sample has met. With no ridge, nothing would hold them.
         seen = np.where(sizes > 0.0, sizes, unit / rows)
     softness = rows / unit + reach / (EVIDENCE * np.sqrt(noise / rows * seen) + TINY)
