@@ -89,6 +89,12 @@ def test_it_says_what_leaves_a_site_and_when():
     assert "open, not private. Each sends its neighbours its latest readings" in said
 
 
+def test_a_mistyped_year_in_the_sample_is_not_round_1_and_gaps_count_as_rounds():
+    write(time=lambda t: hour(t + 10 * (t > 40)).replace("2024", "2014" if t == 7 else "2024"))
+    assert "Round 1 is at 2024-01-01T00:00:00" in deploy()
+    assert read_config(Path("sites/a/agent.toml")).sample_rounds == 70
+
+
 def test_a_dozen_monthly_series_are_told_that_they_will_work_alone():
     write("abcdefghijkl", 84, lambda t: f"{2015 + t // 12}-{t % 12 + 1:02}-01")
     said = deploy("--ahead 1-12")

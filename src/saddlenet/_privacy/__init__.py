@@ -113,7 +113,7 @@ def require_private(algorithm: Algorithm, loss: Objective) -> None:
         raise InputError(
             f"{algorithm.name} reads raw rows, and sends models or gradients from which a "
             "neighbour can work them out. These algorithms can be private: "
-            f"{listed(kind.name for kind in LEARN_FROM_SUMS)}. {OPT_OUT}"
+            f"{listed(kind.name for kind in LEARN_FROM_SUMS if not kind.pooled)}. {OPT_OUT}"
         )
     if algorithm.parameters.get("forgetting"):
         raise InputError(

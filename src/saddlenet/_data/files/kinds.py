@@ -98,7 +98,7 @@ def _stray_text(staging: Staging, name: str, numbers: int) -> InputError:
             "give it to --time or --ignore."
         )
     elif name == plan.target and not numbers and not staging.options.classify:
-        remedy = "To predict classes, use `run` with --loss logistic or softmax."
+        remedy = "To predict classes, use `run` with --loss logistic or softmax (classify=True)."
     elif name in plan.numeric and not numbers and not re.search(r"\d", cell):
         remedy = (
             "The column holds text, where only numbers, or True and False, can be used. Give each "

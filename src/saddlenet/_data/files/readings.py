@@ -216,12 +216,10 @@ def survey(source: Any, options: TableOptions, forecast: bool = False) -> Survey
                 if forecast:
                     repeats.add(found, lines)
         repeats.judge(new=True)
-    if forecast:
+    if options.time:
         timeline = Timeline(store, *Timeline(store).span())
-        rounds = int(timeline.steps(clock := timeline.clock(options.every)).max())
-    elif options.time:
-        timeline = Timeline(store)
-        first = float(timeline.first.min())
-        clock = Clock.through(placement.times, first, timeline.usual, options.every)
+        usual = placement.times, float(timeline.first.min()), timeline.usual, options.every
+        clock = timeline.clock(options.every) if forecast else Clock.through(*usual)
+        rounds = int(timeline.steps(clock).max())
     sites = TableSites(placement.sites, staging.wide.columns if staging.wide else ())
     return Survey(list(staging.layouts[0].header), sites, clock, rounds, rows)
