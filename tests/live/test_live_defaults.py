@@ -103,6 +103,13 @@ def test_a_dozen_monthly_series_are_told_that_they_will_work_alone():
         sn.deploy("rows.csv", "again", site="site", time="time", target="y", ahead=range(1, 13))
 
 
+def test_monthly_forecasters_that_were_deployed_to_keep_silent_stay_so():
+    write(time=lambda t: f"{2019 + t // 12}-{t % 12 + 1:02}-01")
+    assert "Algorithm: adaptive-saddle-point." in deploy("--ahead 1")
+    deploy("--ahead 1 --algorithm adaptive-saddle-point:news=0.02")
+    assert "Unchanged: a, b, c" in deploy("--ahead 1")
+
+
 def test_the_command_and_python_opt_out_alike():
     write()
     deploy("--privacy off --no-personal")

@@ -25,10 +25,7 @@ def deploy(
     picks: dict[str, object],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the sites' folders go.")],
     algorithm: Annotated[
-        str | None,
-        typer.Option(
-            metavar="SPEC", help="Default: adaptive-saddle-point, with news=0.02 for forecasts."
-        ),
+        str | None, typer.Option(metavar="SPEC", help="Default: adaptive-saddle-point.")
     ] = None,
     address: Annotated[
         list[str] | None,

@@ -50,8 +50,7 @@ def forecast(
         str | None, _flag("TIME", "Score the backtest from this time on. Default: from its start.")
     ] = None,
     algorithm: Annotated[
-        str | None,
-        _flag("SPEC", "For the shared models. Default: adaptive-saddle-point:news=0.02."),
+        str | None, _flag("SPEC", "For the shared models. Default: adaptive-saddle-point.")
     ] = None,
     out: Annotated[
         Path | None,

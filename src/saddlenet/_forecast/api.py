@@ -64,7 +64,8 @@ def forecast(
         score_from: the first time whose reading counts in the scores. By default all do.
         share_readings: also use the neighbours' latest readings, which then leave their sites.
         network, positions, largest_part: as for `Network.from_graph`. By default "expander".
-        algorithm: for the shared models. By default "adaptive-saddle-point:news=0.02".
+        algorithm: for the shared models. By default "adaptive-saddle-point", with news=0.02
+            where steps are shorter than a month.
         faults, compress, seed, threads: as for `run`.
         privacy, public_sample: as for `run`. The budget is for each reading, over all horizons.
         out: a folder for the backtest, the forecasts, the report, and what `resume` needs.

@@ -173,7 +173,7 @@ def _export(database: Database, table: str, header: list[str] | None, out: Path,
         line = ",".join('"' + cell.replace('"', '""') + '"' for cell in header)
         top = f"HEADER false, PREFIX {literal(line + chr(10))}, SUFFIX {literal(chr(10))}"
     try:
-        database.make_room(len(database.rows(f"DESCRIBE FROM {table}")), 2**21)
+        database.make_room(len(header or database.rows(f"DESCRIBE FROM {table}")), 2**21)
         (rows,) = database.row(f"COPY (FROM {table}) TO {literal(str(out))} (FORMAT csv, {top})")
     except duckdb.Error as error:
         raise InputError(f"Could not read {name}. {str(error).splitlines()[0]}") from None

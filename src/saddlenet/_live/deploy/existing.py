@@ -17,6 +17,7 @@ from saddlenet._live.config import CONFIG_NAME, Config, Link, Shared, read_confi
 from saddlenet._live.deploy.sample import Flags, Sample
 from saddlenet._live.transport.terms import clock_terms
 from saddlenet._privacy import DEFAULT
+from saddlenet._tasks.forecasting.outline import DEFAULT_ALGORITHM, SILENCE
 
 _INPUT_FLAGS = {"path": "input", "site_column": "site"}  # where a setting's flag has another name
 _OWN_SETTINGS = {"secret_key", "state", "lockstep", "deadline", "personal", "joins", "late_within"}
@@ -73,7 +74,10 @@ class Existing:
         return sorted({link.site for each in remaining for link in each.neighbours} - set(sites))
 
     def completed(self, flags: Flags) -> Flags:
-        """With what it leaves unsaid of privacy: as it was deployed, or else the default."""
+        """With what it leaves unsaid of the method: as it was deployed, or else the default."""
+        ran = next((each.method.algorithm for each in self.members if each.forecast), "")
+        if flags.picks and not flags.algorithm and ran == DEFAULT_ALGORITHM + SILENCE:
+            flags = dataclasses.replace(flags, algorithm=ran)  # at any step, as 0.2 deployed it
         recipe, was_open = flags.recipe, not all(config.privacy for config in self.members)
         if was_open and flags.budget and flags.personal is None:
             return dataclasses.replace(flags, personal=True)

@@ -16,10 +16,12 @@ from saddlenet._data.rules.schema import Schema
 from saddlenet._data.screen import Bounds, bounds_of
 from saddlenet._engine.program import Program, build_program
 from saddlenet._networks import Network
-from saddlenet._tasks.forecasting.calendar import CYCLES, require_region, steps_in
+from saddlenet._tasks.forecasting.calendar import CYCLES, DAY, require_region, steps_in
 from saddlenet._tasks.forecasting.features import Picks, features_for
 
-DEFAULT_ALGORITHM = "adaptive-saddle-point:news=0.02"  # the silence costs under 1% in error
+DEFAULT_ALGORITHM = "adaptive-saddle-point"
+# Silence costs under 1% in error. Months and years are too few to repay keeping each last message.
+SILENCE, LONGEST_SILENT_STEP = ":news=0.02", 27 * DAY
 FURTHEST = 100_000  # steps, for a horizon, a season or a lag
 LONGEST_PICKED_SEASON = 10_080  # a week of minutes
 MAX_HORIZONS = 200
@@ -153,7 +155,9 @@ class Outline(Picks):
         **setting: Any,
     ) -> Program:
         """For the shared model of any one horizon. `setting` is as for `build_program`."""
-        algorithm = DEFAULT_ALGORITHM if algorithm is None else algorithm
+        if algorithm is None:
+            frequent = (self.step_seconds or 0.0) <= LONGEST_SILENT_STEP
+            algorithm = DEFAULT_ALGORITHM + SILENCE * frequent
         return build_program(algorithm, "squared", None, self.dimension, network=network, **setting)
 
     def describe(self) -> str:
