@@ -25,8 +25,8 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
+from live_recovery import COMMAND, free_ports
 
-COMMAND = [sys.executable, "-m", "saddlenet"]
 KINDS = {
     "timed": ["--time", "time", "--features", "u,v"],
     "untimed": ["--features", "u,v"],
@@ -43,15 +43,6 @@ def rows_of(site, count):
         {"site": site, "time": at.isoformat(), "u": u, "v": v, "y": y}
         for at, (u, v, y) in zip(times, columns, strict=True)
     ]
-
-
-def free_ports(count):
-    while True:
-        first = random.SystemRandom().randrange(20_000, 32_000)
-        with suppress(OSError), ExitStack() as held:
-            for port in range(first, first + count):
-                held.enter_context(socket.create_server(("127.0.0.1", port)))
-            return first
 
 
 class Site:

@@ -54,7 +54,7 @@ class Links:
         """On this block's links, in that many rounds."""
         memory, size = self.memory, 8 * self.memory.program.message_numbers
         offered = rounds * memory.program.exchanges * memory.wiring.links
-        sent = memory.received.sum() if memory.received.size else offered
+        sent = int(memory.received.sum()) if memory.received.size else offered
         return Traffic(sent, 0, size * sent) if size else Traffic()
 
     def snapshot(self) -> Arrays:

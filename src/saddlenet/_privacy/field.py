@@ -254,7 +254,7 @@ def upgraded(arrays: Arrays) -> Arrays:
     furthest, given_in = arrays["marks"]
     waiting = np.flatnonzero(arrays["seen"] & ~arrays["used"])
     first_unused = len(np.trim_zeros(arrays["used"], "b"))
-    epoch = max(waiting.max(initial=0), first_unused)
+    epoch = max(int(waiting.max(initial=0)), first_unused)
     seen, busy = arrays["seen"][epoch], arrays["busy"][epoch]
     progress = (0, epoch, seen, busy, furthest, arrays["used"].sum(), given_in)
     return {name: arrays[name] for name in ("rows", "total", "given", "kept", "due")} | {

@@ -203,7 +203,12 @@ def _by_pattern(text: str, pattern: str, zone: tzinfo) -> datetime:
         raise ValueError(text)
     text = re.sub(r"(\.\d{6})\d+", r"\1", text) if "%n" in pattern else text
     plain, first_day = for_strptime(pattern)
-    moment = datetime.strptime(text + first_day, plain)
+    try:
+        moment = datetime.strptime(text + first_day, plain)
+    except ValueError as error:  # from Python 3.13, strptime refuses such a week, with no remedy
+        if "week: 53" in str(error) and (written := re.search(r"\d{4}", text)):
+            week_start(int(written[0]), 53, ISO_WEEK)
+        raise
     if "%V" in plain and str(year := moment.isocalendar().year) not in text:
         week_start(year - 1, 53, ISO_WEEK)  # it refuses the week that strptime let run over
     return moment.replace(month=3 * moment.month - 2) if "%q" in pattern else moment

@@ -212,9 +212,9 @@ class Length:
             return from_wall(to_wall(instants, zone) + times * (self.micros or self.size), zone)
         days, hours = np.divmod(to_wall(instants, zone), DAY)
         month = as_dates(days * DAY).astype("datetime64[M]")
-        later = month + np.asarray(times * self.months).astype(np.int64)
-        first, stop, later_first, later_stop = (
-            m.astype("datetime64[D]").astype(np.int64) for m in (month, month + 1, later, later + 1)
-        )
+        one = np.timedelta64(1, "M")
+        later = month + one * np.asarray(times * self.months).astype(np.int64)
+        months = month, month + one, later, later + one
+        first, stop, later_first, later_stop = (m.astype("M8[D]").astype(np.int64) for m in months)
         day = np.minimum(later_first + days - first + 3 * (days == stop - 1), later_stop - 1)
         return from_wall(day * DAY + hours, zone)

@@ -89,7 +89,7 @@ class Layout:
 
 def _shape_of(array: Any, name: str) -> tuple[int, ...]:
     try:
-        shape = np.asarray(array, np.float64).shape
+        shape: tuple[int, ...] = np.asarray(array, np.float64).shape
     except (TypeError, ValueError):
         shape = (0,)
     if 0 in shape:
