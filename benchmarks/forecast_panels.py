@@ -153,5 +153,10 @@ def growth():
 
 
 if __name__ == "__main__":
-    parts = {("speed",): speed, ("growth",): growth}
-    parts.get(tuple(sys.argv[1:]), lambda: accuracy(sys.argv[1:] or [*TUNED_ON, *HELD_OUT]))()
+    match sys.argv[1:]:
+        case ["speed"]:
+            speed()
+        case ["growth"]:
+            growth()
+        case names:
+            accuracy(names or [*TUNED_ON, *HELD_OUT])

@@ -84,7 +84,7 @@ class Session(Simulation[Batch]):
         self.records = bool(
             self.scorer or problem.test or on_predictions or self._personal or keep_plays
         )
-        self._predicts = bool(on_predictions or self._personal or program.loss.classifies)
+        self._predicts = bool(on_predictions or self._personal or gives_classes(program.loss))
         self.correct = np.zeros(2)  # scored samples put in the right class, and all of them
 
     def next_stop(self, until: int, every: int | None) -> int:

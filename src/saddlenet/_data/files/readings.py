@@ -218,8 +218,11 @@ def survey(source: Any, options: TableOptions, forecast: bool = False) -> Survey
         repeats.judge(new=True)
     if options.time:
         timeline = Timeline(store, *Timeline(store).span())
-        usual = placement.times, float(timeline.first.min()), timeline.usual, options.every
-        clock = timeline.clock(options.every) if forecast else Clock.through(*usual)
+        if forecast:
+            clock = timeline.clock(options.every)
+        else:
+            first = float(timeline.first.min())
+            clock = Clock.through(placement.times, first, timeline.usual, options.every)
         rounds = int(timeline.steps(clock).max())
     sites = TableSites(placement.sites, staging.wide.columns if staging.wide else ())
     return Survey(list(staging.layouts[0].header), sites, clock, rounds, rows)

@@ -54,7 +54,7 @@ class Horizon:
     def __init__(self, outline: Outline, limits: Floats, h: int, links: Sequence[float]) -> None:
         """`limits` are the outline's, and `links` the first weights of what the links bring."""
         (self._low, high), sites = limits, limits.shape[1]
-        self._high = None if np.isnan(high).all() else np.where(np.isnan(high), np.inf, high)
+        self._high = high if np.isfinite(high).any() else None
         self._outline, self.h, self._season = outline, h, outline.season
         self._due = {name: Ring(sites, h) for name in ("base", "stale", "unit")}
         # A base that chased its errors, which overlap far ahead, would unsettle the regressions.

@@ -129,8 +129,8 @@ class Outline(Picks):
         return bounds_of(("", *self.features, *self.known), self.valid)
 
     def limits(self, sites: Sequence[str]) -> Floats:
-        """(2, sites): the least and the most that each may forecast, or NaN for an open end."""
-        limits, names = np.full((2, len(sites)), np.nan), np.array(sites, object)
+        """(2, sites): the least that each may forecast, or NaN, and the most, or infinity."""
+        limits, names = np.tile([[np.nan], [np.inf]], len(sites)), np.array(sites, object)
         for valid in (each for each in self.valid if not each.column):
             low, high = np.array([valid.low, valid.high], float)
             own = names == valid.site if valid.site else slice(None)
